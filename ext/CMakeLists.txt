@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.18)
+project(mindgrad LANGUAGES CXX)
+
+option(MINDGRAD_WERROR "Treat warnings as errors" OFF)
+set(MINDGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# Contraction stays off so that every path through the engine rounds alike.
+if(MSVC)
+  add_compile_options(/fp:precise /W3 /utf-8)
+else()
+  add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-missing-field-initializers)
+  if(MINDGRAD_WERROR)
+    add_compile_options(-Werror)
+  endif()
+  if(MINDGRAD_SANITIZE)
+    add_compile_options(-fsanitize=${MINDGRAD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+    add_link_options(-fsanitize=${MINDGRAD_SANITIZE})
+  endif()
+endif()
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+find_package(Threads REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+add_subdirectory(kernels)
+
+file(GLOB sources CONFIGURE_DEPENDS
+  tensor/*.cpp dispatch/*.cpp tape/*.cpp observe/*.cpp passes/*.cpp runtime/*.cpp python/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_link_libraries(_core PRIVATE kernels Threads::Threads)
+install(TARGETS _core LIBRARY DESTINATION mindgrad)

@@ -1,0 +1,38 @@
+// A native op is a planner: it checks layouts and attributes once, and returns a kernel that only computes.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "tensor/error.h"
+#include "tensor/layout.h"
+
+namespace mg {
+
+// An attribute as whole numbers: an int or bool is one, a tuple is many, None is none, a dtype's name is its DType.
+using Attribute = std::vector<int64_t>;
+
+// Immutable once planned, and free of Python: any thread may run it, several at once.
+struct Kernel {
+  std::vector<Layout> outputs;
+  int64_t cost = 0;   // roughly the arithmetic operations of one run; dispatch lets other threads in above a threshold
+  bool view = false;  // the output is the first input's bytes under a new layout, so `run` is never called
+
+  virtual ~Kernel() = default;
+  // Outputs arrive uninitialised. Pointers are aligned to their element only. May throw Error (an index out of range).
+  virtual void run(const void* const* inputs, void* const* outputs) const = 0;
+};
+
+// Inputs arrive already cast as the op's Python entry asks. Throws Error for shapes, dtypes or attributes that do not
+// fit; dispatch puts "<op>: " in front of the message.
+using Planner = std::unique_ptr<Kernel> (*)(std::span<const Layout> inputs, std::span<const Attribute> attributes);
+
+Planner find_planner(std::string_view op);  // null when the op has no native kernel
+
+// Threads that large kernels may use. Results never depend on it.
+void set_thread_count(int count);
+int thread_count();
+
+}  // namespace mg

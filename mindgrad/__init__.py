@@ -1,0 +1,1 @@
+"""See automatic differentiation happen."""

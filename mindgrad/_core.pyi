@@ -1,0 +1,326 @@
+"""The compiled core: tensors, dispatch, tapes, the backward pass and what an observer sees of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mindgrad._ops.methods import TensorMethods
+
+Layout: TypeAlias = tuple[tuple[int, ...], np.dtype[Any]]
+Edge: TypeAlias = tuple[int, int]  # a node's or a note's number, and which of its outputs (from 0)
+
+# Tensors
+
+class Tensor(TensorMethods):
+    """A handle to an immutable value and to the node that made it.
+
+    The core supplies what is listed here, and + - * / @, unary -, abs and the six comparisons, which call the ops
+    named add, sub, mul, div, matmul, neg, abs, less, less_equal, equal, not_equal, greater and greater_equal.
+    """
+
+    name: str | None
+    grad: Any
+    requires_grad: bool
+    _sliced: bool  # free for indexing to mark its results with
+    def __init__(
+        self, data: Any, dtype: DTypeLike | None = None, requires_grad: bool = False, name: str | None = None
+    ) -> None: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def is_leaf(self) -> bool: ...
+    @property
+    def _leaf_id(self) -> int | None:
+        """Names a leaf that requires a gradient, whatever values it takes."""
+    def numpy(self) -> NDArray[Any]:
+        """A read-only view. This and `item` count as reading the value, which a trace notices."""
+    def item(self) -> Any: ...
+    def backward(self, gradient: Any = None, retain_graph: bool = True) -> None: ...
+    def _peek(self) -> NDArray[Any]:
+        """`numpy` for onlookers: neither traces nor recorders notice."""
+    def _assign(self, value: Tensor) -> None:
+        """Point the handle at the value and the node of `value`, which must have the same shape and dtype.
+
+        A leaf that requires a gradient keeps its own node, and refuses while gradients are being recorded.
+        """
+    def _set_value(self, value: Tensor) -> None:
+        """`_assign` that records nothing and never refuses a leaf."""
+    def _hooks(self) -> list[Callable[[Tensor], Any]]:
+        """The live list of this tensor's gradient hooks."""
+    def __add__(self, other: Any) -> Tensor: ...
+    def __radd__(self, other: Any) -> Tensor: ...
+    def __sub__(self, other: Any) -> Tensor: ...
+    def __rsub__(self, other: Any) -> Tensor: ...
+    def __mul__(self, other: Any) -> Tensor: ...
+    def __rmul__(self, other: Any) -> Tensor: ...
+    def __truediv__(self, other: Any) -> Tensor: ...
+    def __rtruediv__(self, other: Any) -> Tensor: ...
+    def __matmul__(self, other: Any) -> Tensor: ...
+    def __rmatmul__(self, other: Any) -> Tensor: ...
+    def __neg__(self) -> Tensor: ...
+    def __abs__(self) -> Tensor: ...
+    def __lt__(self, other: Any) -> Tensor: ...
+    def __le__(self, other: Any) -> Tensor: ...
+    def __gt__(self, other: Any) -> Tensor: ...
+    def __ge__(self, other: Any) -> Tensor: ...
+    def __eq__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+    def __ne__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+    def __hash__(self) -> int: ...
+
+def set_converter(convert: Callable[[Any, Any], NDArray[Any] | Tensor]) -> None:
+    """`convert(data, dtype or None)` serves whatever is not a tensor, a Python number or a clean array.
+
+    It returns a tensor, or a C-contiguous array in native byte order of one of the six dtypes, or raises.
+    """
+
+def as_tensor(data: Any) -> Tensor:
+    """`data` itself if it is a tensor, else what dispatch makes of an operand."""
+
+def box(function: Any) -> Tensor:
+    """A tensor that carries a Python object through a slot; `item` gives it back."""
+
+# Dispatch
+
+class Op:
+    """Called with its inputs and then its attributes, all by position. Made by `_ops.primitive.define`."""
+
+    name: str
+    attributes: tuple[str, ...]
+    tier: Literal["native", "numpy", "call-out", "tape"]
+    __dict__: dict[str, Any]  # `define` keeps `rules` (input name to function or None) and the docstring here
+    def __init__(
+        self,
+        name: str,
+        *,
+        arity: int,  # -1 for any number
+        attributes: tuple[str, ...] = (),
+        casts: Literal["common", "float", "none"] = "none",
+        uncast: Sequence[int] = (),
+        rule: Callable[..., Any] | None = None,
+        no_gradient: Sequence[int] = (),
+        kernel: str | None = None,  # the native planner's name
+        function: Callable[..., Any] | None = None,
+        infer: Callable[..., Any] | None = None,
+        several: bool = False,  # returns a tuple, even of one
+        pure: bool = True,
+        call_out: bool = False,
+    ) -> None: ...
+    def __call__(self, *arguments: Any) -> Any: ...
+    def __getattr__(self, name: str) -> Any: ...
+
+class Signature:
+    """An op with its attributes and its inputs' layouts. Equal signatures are one object in the core."""
+
+    op: Op
+    attributes: tuple[Any, ...]
+    inputs: list[Layout]
+    outputs: list[Layout]
+    hits: int  # how often the inference cache has served it
+    tape: Tape | None  # the body of a "jit" or "recompute" node
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Run the kernel alone: nothing is recorded, traced or observed. Calls users' code unless `op.pure`."""
+    def time(self, inputs: Sequence[Tensor]) -> float:
+        """Seconds for one `run`, measured now."""
+
+def has_kernel(name: str) -> bool: ...
+def bind_operator(op: Op) -> None:
+    """Tell the core which op is "add", "cast", "identity" and so on."""
+
+def grad_enabled() -> bool: ...
+def set_grad_enabled(enabled: bool) -> bool:
+    """Returns the setting before. It is per thread."""
+
+def tracing() -> bool:
+    """Whether this thread is inside a `jit`, `recompute` or train-session trace."""
+
+def spoil_trace(reason: str) -> None:
+    """Tell this thread's trace, if any, that its tape cannot stand for the code: "it used a boolean mask"."""
+
+def set_thread_count(count: int) -> None: ...
+def thread_count() -> int: ...
+
+# Tapes
+
+Instruction: TypeAlias = tuple[Signature, tuple[int, ...], int, int]
+"""A signature, its input values, its first output value (the others follow), and its origin.
+
+In a bprop tape the origin is the number, in the `Structure`, of the forward node whose rule made the instruction.
+The sum of two gradients belongs to the rule that made the second.
+"""
+
+Step: TypeAlias = tuple[str, tuple[int, ...], tuple[int, ...], tuple[int, ...]]
+"""One step of an optimised tape: a label ("fused", "scalars", or an op's name), the raw instructions that it
+stands for, and the raw values that it reads and makes."""
+
+class Plan:
+    """What the passes made of a tape."""
+
+    steps: list[Step]
+    removed: dict[int, str]  # raw instruction to the pass that removed it
+    arena: list[tuple[int, int, int, int, int]]  # value, offset, bytes, first step, last step
+    arena_bytes: int
+
+class Tape:
+    """A flat list of instructions over numbered values."""
+
+    layouts: list[Layout]  # by value
+    inputs: list[int]
+    constants: dict[int, Tensor]
+    instructions: list[Instruction]
+    outputs: list[int]
+    def __len__(self) -> int: ...
+    def plan(self) -> Plan:
+        """Run the passes now, on the side: how the tape runs is not changed."""
+    def evaluate(self, inputs: Sequence[Tensor]) -> list[Tensor | None]:
+        """Every value, from the raw tape. What depends on users' code is None."""
+
+class Structure:
+    """A cache key: the forward graph laid out in execution order, each leaf just before its first use."""
+
+    nodes: list[tuple[Signature | None, Layout, tuple[Edge | None, ...], bool, int]]
+    """Each node's signature (None for a leaf), first output's layout, inputs (None where no gradient flows),
+    whether a gradient is wanted for or through it, and its number of hooks."""
+    roots: list[Edge | None]
+
+class Bprop:
+    """A cache entry: a structure and the tape that its backward pass runs."""
+
+    id: int
+    structure: Structure
+    tape: Tape
+    slots: list[tuple[Literal["seed", "input", "output", "hook"], int, int]]
+    """For each input of the tape: what it is, the forward node's number, and which input or output of that node.
+    A seed gives its root's position in place of the node."""
+    gradients: dict[Edge, int]  # forward value to the tape's value that holds its whole gradient
+    contributions: list[tuple[int, int, int]]  # forward node, its input, the tape's value that its rule gave that input
+    targets: list[int | None]  # the forward node of each gradient that was asked for
+
+def backward(
+    outputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    targets: Sequence[Tensor],
+    *,
+    site: int,
+    free_from: int | None = None,
+    direct: str | None = None,
+    call: int = 0,
+) -> tuple[list[Tensor], bool]: ...
+def set_backward_mode(mode: Literal["auto", "direct", "graph"]) -> None: ...
+def cache_counts() -> dict[str, dict[str, int]]: ...
+def clear_cache() -> None: ...
+def forget(leaves: Sequence[int], site: int) -> None:
+    """Drop the cached bprop tapes that last served any of these `_leaf_id`s, or this site."""
+
+def sync() -> None: ...
+
+# Observing
+
+class Scope:
+    """A named stretch of ops, such as one call of a Cell. `with Scope(name, kind):` costs little unobserved."""
+
+    name: str
+    kind: str
+    id: int
+    parent: Scope | None
+    def __init__(self, name: str, kind: str) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *error: object) -> None: ...
+
+class Note:
+    """What an observer saw of one op or leaf. It holds its values, and the notes of its inputs."""
+
+    id: int  # rises in execution order, across the process
+    def __hash__(self) -> int: ...
+
+NoteRow: TypeAlias = tuple[
+    int,  # the note's id
+    str,  # the op's name, or "input" or "constant" (a Python number or an index written in the op's call)
+    Signature | None,  # None for a leaf and for an op that failed
+    tuple[Edge, ...],  # inputs, by note id
+    tuple[Tensor | Layout, ...],  # each output, or only its layout where the value was not kept
+    tuple[tuple[Any, int], ...],  # up to two (code, bytecode offset) in users' code, innermost first
+    Scope | None,
+    str | None,  # the `name=` of the tensor
+    int | None,  # `_leaf_id`
+    int,  # flags, below
+    str | None,  # the error, for an op that failed
+]
+
+RECORDED: int  # it has a node: a gradient can flow to it
+NO_GRAD: int  # it ran under no_grad
+READ: int  # `item` or `numpy` was called on it
+IN_BACKWARD: int  # an inner backward pass ran it, and an outer level recorded it
+ARGUMENT: int  # a `grad` call's fresh identity for an argument; its one input is the tensor that was passed
+ADOPTED: int  # made before anyone was looking, so its site is that of its first use
+IMPLICIT: int  # a cast that dispatch inserted
+
+def read_notes(roots: Sequence[Note]) -> list[NoteRow]:
+    """These notes and all that they depend on, by rising id.
+
+    Ops that need no gradient are followed only back to the previous backward pass; older values become inputs.
+    """
+
+def note_of(tensor: Tensor) -> tuple[Note, int]:
+    """A tensor's note and output. What was recorded unobserved gets notes now, with the values that rules saved."""
+
+class Capture:
+    """One backward pass, as a recorder saw it."""
+
+    number: int  # counts the recorder's backward passes from 1
+    status: Literal["built", "replayed", "direct"]
+    why_direct: str | None
+    bprop: Bprop
+    previous: Bprop | None  # on a miss, the entry last used at this site, else the last used anywhere
+    optimized: bool  # whether this pass ran the optimised tape
+    nonfinite: bool  # whether an output or a gradient holds NaN or inf
+    retained: bool  # False if saved values were freed on the way
+    call: int  # the `grad` call that this pass served, or 0
+    parent_call: int  # the `grad` call that was recording around it, or 0
+    sites: tuple[tuple[Any, int], ...]
+    notes: list[Note]  # for each node of the structure
+    note_ids: list[int]
+    roots: list[tuple[Note, int]]
+    loose: list[Note]  # leaves and ends of graphs made since the previous pass that this one did not reach
+    slots: list[Tensor | None]  # for each input of the tape; None past the budget
+    old_slots: list[Tensor | None] | None  # what the entry's previous pass had there, if that one was observed
+    earlier_grads: list[Tensor | None]  # for each target, what `.grad` held before
+    results: list[Tensor | None]  # for each target, this pass's gradient
+    def evaluate(self) -> list[Tensor | None]:
+        """Every value of the raw tape. Call-outs give what they gave in the pass; users' code is not called."""
+
+class Recorder:
+    """Observes this thread between `start` and `stop`. Several may be at work at once."""
+
+    notify: Callable[[], None] | None
+    """Called after a backward pass once `time.monotonic() >= due`, with observation paused. Must not raise."""
+    due: float
+    counts: dict[str, int]  # backward passes by status
+    def __init__(self, first: int = 8, changed: int = 32) -> None: ...
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+    def take(self) -> list[Capture]:
+        """Hand over the passes kept since the last call: the `first` ones, up to `changed` later ones whose
+        structure was built anew, and the first non-finite one."""
+    def latest(self) -> Capture | None: ...
+    def tips(self) -> list[Note]:
+        """The newest recorded ops (at most 64) that no recorded op has used and no backward pass has reached."""
+    def failure(self) -> tuple[Note, BaseException] | None:
+        """The latest op or backward call that raised, as a note whose inputs are its operands, and the error."""
+    def history(self) -> list[tuple[int, str, int, float, list[tuple[int, float]]]]:
+        """Number, status, `Bprop.id`, the mean of the first output, and each target's `_leaf_id` with its gradient's
+        root mean square. Thinned evenly to at most 1,024 rows."""
+
+def observing() -> bool: ...
+def set_note_budget(nbytes: int) -> None:
+    """Past this many bytes held by notes and captures, values over 256 bytes are not kept. 256 MiB at first."""
+
+def note_bytes() -> int: ...
+def zeros_like(tensor: Tensor) -> Tensor: ...

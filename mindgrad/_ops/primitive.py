@@ -1,0 +1,140 @@
+"""How an op is declared: its name, its derivative rules, and the kernel that serves it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from mindgrad import _core
+from mindgrad._core import Op, Tensor
+
+Rule = Callable[..., Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Registry(Mapping[str, str]):
+    """Which tier serves each op: "native" (C++), "composite" (other ops) or "numpy"."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, Callable[..., Any]] = {}
+
+    def __getitem__(self, name: str) -> str:
+        entry = self._entries[name]
+        return entry.tier if isinstance(entry, Op) else "composite"
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+registry = Registry()
+
+
+def composite(function: _Function) -> _Function:
+    """Register a function of other ops. It is recorded as those ops."""
+    registry._entries[function.__name__] = function
+    return function
+
+
+def define(
+    name: str,
+    doc: str,
+    /,
+    *,
+    attributes: tuple[str, ...] = (),
+    casts: Literal["common", "float", "none"] = "common",
+    uncast: tuple[str, ...] = (),
+    variadic: bool = False,
+    several: bool = False,
+    kernel: str | None = None,
+    numpy: Callable[..., Any] | None = None,
+    infer: Callable[..., Any] | None = None,
+    pure: bool = True,
+    **rules: Rule | None,
+) -> Op:
+    """Declare an op with one keyword per input, in order: its rule, or None if no gradient flows to it.
+
+    The op is called with its inputs and then its `attributes`, which must be hashable. Inputs other than the `uncast`
+    ones are cast to their common dtype; "float" also turns integers into float64. A `variadic` op declares one input,
+    takes any number, and its rule sees and returns a list. An op with `several` outputs returns a tuple, and its rules
+    see `g` and `out` as tuples.
+
+    A rule's parameters name what it needs: `g`, `out`, an input, an attribute, or the `_shape` or `_dtype` of an input
+    or of `out`. It runs once per signature, on tensors that have no values. The engine sums its result back to the
+    input's shape and casts it.
+
+    The native planner called `kernel` (by default `name`) serves the op if there is one, else `numpy(*arrays,
+    *attributes)`. `infer(*layouts, *attributes)` gives that function's output `(shape, dtype)`, or a list of them;
+    without it they are learnt by running the function, on ones if there are no values.
+    """
+    inputs = tuple(rules)
+    native = _core.has_kernel(kernel or name) and numpy is None
+    op = Op(
+        name,
+        arity=-1 if variadic else len(inputs),
+        attributes=attributes,
+        casts=casts,
+        uncast=[inputs.index(input_) for input_ in uncast],
+        rule=RuleSet(name, rules, attributes, variadic, several) if any(rules.values()) else None,
+        no_gradient=[position for position, rule in enumerate(rules.values()) if rule is None],
+        kernel=(kernel or name) if native else None,
+        function=numpy,
+        infer=infer,
+        several=several,
+        pure=pure,
+    )
+    op.__dict__.update(rules=rules, __doc__=doc, __name__=name, __module__=sys._getframe(1).f_globals["__name__"])
+    registry._entries[name] = op
+    return op
+
+
+def parameters_of(rule: Rule) -> tuple[str, ...]:
+    """The names that a rule asks for; parameters with defaults are its own business."""
+    if hasattr(rule, "__code__") and not hasattr(rule, "__self__"):
+        return tuple(rule.__code__.co_varnames[: rule.__code__.co_argcount - len(rule.__defaults__ or ())])
+    import inspect
+
+    return tuple(name for name, value in inspect.signature(rule).parameters.items() if value.default is value.empty)
+
+
+class RuleSet:
+    """An op's rules, in the form that the core calls: all gradients at once, None where none is wanted."""
+
+    def __init__(
+        self, op: str, rules: dict[str, Rule | None], attributes: tuple[str, ...], variadic: bool, several: bool
+    ) -> None:
+        self.op, self.rules, self.attributes, self.variadic, self.several = op, rules, attributes, variadic, several
+
+    def __call__(
+        self,
+        grads: Sequence[Tensor | None],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        attributes: tuple[Any, ...],
+        wanted: Sequence[bool],
+    ) -> Sequence[Tensor | None]:
+        whole = tuple(_core.zeros_like(out) if g is None else g for g, out in zip(grads, outputs, strict=True))
+        values: dict[str, Any] = dict(zip(self.rules, [list(inputs)] if self.variadic else inputs, strict=True))
+        values["out"] = tuple(outputs) if self.several else outputs[0]
+        known = {**values, "g": whole if self.several else whole[0]}
+        known.update(zip(self.attributes, attributes, strict=True))
+
+        def look_up(name: str) -> Any:
+            if name in known:
+                return known[name]
+            owner, _, facet = name.rpartition("_")
+            value = values[owner]
+            return getattr(value, facet) if isinstance(value, Tensor) else [getattr(item, facet) for item in value]
+
+        def apply(rule: Rule | None) -> Any:
+            return rule(*map(look_up, parameters_of(rule))) if rule else None
+
+        if self.variadic:
+            return list(apply(*self.rules.values()))
+        return [apply(rule) if needed else None for rule, needed in zip(self.rules.values(), wanted, strict=True)]
