@@ -1,3 +1,19 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(kernels STATIC ${sources})
+add_library(kernels STATIC ${sources} simd/select.cpp simd/baseline.cpp)
 target_link_libraries(kernels PUBLIC Threads::Threads)
+
+# simd/build.h is compiled once per instruction set, and simd/select.cpp picks one on the machine that runs it.
+# Without traps, the compiler may compute both arms of a `?:` in a vector. No value changes.
+if(MSVC)
+  set(avx2 /arch:AVX2)
+else()
+  set(vectorise -O3 -fno-trapping-math $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+  set(avx2 -mavx2 -mfma -mf16c)
+  target_compile_options(kernels PRIVATE $<$<CONFIG:Release>:-O2>)
+endif()
+set_source_files_properties(simd/baseline.cpp PROPERTIES COMPILE_OPTIONS "${vectorise}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  target_sources(kernels PRIVATE simd/avx2.cpp)
+  set_source_files_properties(simd/avx2.cpp PROPERTIES COMPILE_OPTIONS "${vectorise};${avx2}")
+  set_source_files_properties(simd/select.cpp PROPERTIES COMPILE_DEFINITIONS MINDGRAD_X86)
+endif()

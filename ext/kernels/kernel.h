@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/function.h"
 #include "tensor/error.h"
 #include "tensor/layout.h"
 
@@ -14,15 +15,33 @@ namespace mg {
 // An attribute as whole numbers: an int or bool is one, a tuple is many, None is none, a dtype's name is its DType.
 using Attribute = std::vector<int64_t>;
 
+// What the passes may know about a kernel. They leave an opaque one as it is.
+struct Meaning {
+  enum Kind : uint8_t {
+    Opaque,
+    Elementwise,   // `function` of inputs that are broadcast to the output's shape
+    Total,         // the sum of all elements of a float input
+    Average,       // their mean
+    Matmul,        // of floats
+    SwapLastAxes,  // the transpose of each matrix
+  };
+  Kind kind = Opaque;
+  Function function = Function::Copy;
+  int64_t parameter = 0;
+};
+
 // Immutable once planned, and free of Python: any thread may run it, several at once.
 struct Kernel {
   std::vector<Layout> outputs;
   int64_t cost = 0;   // roughly the arithmetic operations of one run; dispatch lets other threads in above a threshold
   bool view = false;  // the output is the first input's bytes under a new layout, so `run` is never called
+  Meaning meaning;
 
   virtual ~Kernel() = default;
   // Outputs arrive uninitialised. Pointers are aligned to their element only. May throw Error (an index out of range).
   virtual void run(const void* const* inputs, void* const* outputs) const = 0;
+  // Whether `run` is still right when this output is given the very memory of this input.
+  virtual bool may_overwrite(size_t /*output*/, size_t /*input*/) const { return false; }
 };
 
 // Inputs arrive already cast as the op's Python entry asks. Throws Error for shapes, dtypes or attributes that do not
@@ -34,5 +53,8 @@ Planner find_planner(std::string_view op);  // null when the op has no native ke
 // Threads that large kernels may use. Results never depend on it.
 void set_thread_count(int count);
 int thread_count();
+
+// The vector instructions in use: the widest that the CPU has, unless the variable MINDGRAD_SIMD names narrower ones.
+const char* instruction_set();
 
 }  // namespace mg

@@ -1,0 +1,87 @@
+#include "kernels/gemm.h"
+
+#include "kernels/planning.h"
+#include "kernels/scratch.h"
+#include "kernels/threads.h"
+
+namespace mg {
+
+namespace {
+
+constexpr int64_t kTileRows = 6;
+constexpr int64_t kBandRows = 192;  // this many rows of `a`, kDepth long, stay in the second-level cache
+constexpr int64_t kNearby = 16384;  // bytes that the first-level cache holds with room to spare
+
+struct Range {
+  int64_t begin, end;
+};
+
+// A panel of `b` is two vectors wide. It is copied together ("packed") unless it can be read well where it lies.
+void multiply_part(const Gemm& g, const char* a, const char* b, const char* addend, char* c, Range rows,
+                   Range columns) {
+  const Routines& all = routines();
+  const FloatRoutines& floats = all.floats(g.dtype);
+  const int64_t item = int64_t(item_size(g.dtype)), width = 2 * floats.lanes, deepest = std::min(g.depth, kDepth);
+  const int64_t height = rows.end - rows.begin;
+  const int64_t band =
+      height <= kBandRows ? height : ceil_div(ceil_div(height, ceil_div(height, kBandRows)), kTileRows) * kTileRows;
+  const bool b_in_place = g.b.column == 1 && (height <= 2 * kTileRows || deepest * g.b.row * item <= kNearby);
+  const bool pack_a = g.a.column * deepest * item > 4 * kNearby && columns.end - columns.begin > 2 * width;
+  const Scratch packed_b(b_in_place && columns.end % floats.lanes == 0 ? 0 : size_t(deepest * width * item));
+  const Scratch packed_a(pack_a ? size_t(band * deepest * item) : 0);
+
+  Panel panel;
+  panel.c_row = g.c_row;
+  for (int64_t i = rows.begin; i < rows.end; i += band) {
+    panel.rows = std::min(band, rows.end - i);
+    for (int64_t k = 0; k < g.depth; k += kDepth) {
+      panel.depth = std::min(kDepth, g.depth - k);
+      panel.a = a + (i * g.a.row + k * g.a.column) * item, panel.a_row = g.a.row, panel.a_column = g.a.column;
+      if (pack_a) {
+        all.gather(item)(panel.a, g.a.row, g.a.column, packed_a.data(), panel.depth, panel.rows, panel.depth);
+        panel.a = packed_a.data(), panel.a_row = panel.depth, panel.a_column = 1;
+      }
+      for (int64_t j = columns.begin; j < columns.end; j += width) {
+        panel.columns = std::min(width, columns.end - j);
+        panel.b = b + (k * g.b.row + j * g.b.column) * item, panel.b_row = g.b.row;
+        const bool ragged = panel.columns != width && panel.columns != floats.lanes;
+        if (ragged || !b_in_place) {
+          panel.b_row = panel.columns > floats.lanes ? width : floats.lanes;
+          if (ragged) std::memset(packed_b.data(), 0, size_t(panel.depth * panel.b_row * item));
+          all.gather(item)(panel.b, g.b.row, g.b.column, packed_b.data(), panel.b_row, panel.depth, panel.columns);
+          panel.b = packed_b.data();
+        }
+        panel.c = c + (i * g.c_row + j) * item;
+        panel.addend = k > 0 ? panel.c : addend ? addend + (i * g.addend_row + j) * item : nullptr;
+        panel.addend_row = k > 0 ? g.c_row : g.addend_row;
+        floats.multiply(panel);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int64_t Gemm::work() const { return capped_product(rows * std::max<int64_t>(columns, 8), depth) / 4; }
+
+void Gemm::run(const void* left, const void* right, const void* addend, void* c) const {
+  const auto part = [&](Range part_rows, Range part_columns) {
+    multiply_part(*this, bytes_of(left), bytes_of(right), bytes_of(addend), bytes_of(c), part_rows, part_columns);
+  };
+  if (work() < 2 * kTaskWork) return part({0, rows}, {0, columns});
+  // Each task packs the panels of `b` that it needs, so cutting by columns wastes least unless `a` is much the larger.
+  const int64_t width = 2 * routines().floats(dtype).lanes, panels = ceil_div(columns, width);
+  const int64_t threads = thread_count();
+  if (panels >= 2 * threads && 2 * columns > rows) {
+    const int64_t tasks = a.column == 1 ? panels : std::min(panels, 2 * threads);
+    return parallel_for(tasks, work() / tasks, [&](int64_t begin, int64_t end) {
+      part({0, rows}, {panels * begin / tasks * width, std::min(columns, panels * end / tasks * width)});
+    });
+  }
+  const int64_t tiles = ceil_div(rows, kTileRows), tasks = std::min(tiles, std::max(threads, rows / 96));
+  parallel_for(tasks, work() / tasks, [&](int64_t begin, int64_t end) {
+    part({tiles * begin / tasks * kTileRows, std::min(rows, tiles * end / tasks * kTileRows)}, {0, columns});
+  });
+}
+
+}  // namespace mg

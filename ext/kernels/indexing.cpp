@@ -1,0 +1,159 @@
+// Ops that pick elements by position. Positions are inputs, so they are checked on every run.
+#include "kernels/planners.h"
+#include "kernels/walk.h"
+
+namespace mg {
+
+namespace {
+
+// The elements of `whole` at start + i * step, for i below size, along each axis.
+class Window {
+ public:
+  Window(const Layout& whole, const Layout& start, const Shape& size, const Shape& step, const Layout& part)
+      : shape_(whole.shape), strides_(strides_of(shape_)), item_(item_size(whole.dtype)), empty_(part.size == 0) {
+    const size_t rank = shape_.size();
+    if (start.dtype != DType::Int64 || start.size != int64_t(rank) || size.size() != rank || step.size() != rank) {
+      fail(Error::Value, {"shape ", shape_, " needs one int64 start, one size and one step for each axis, but got ",
+                          start.dtype, " starts of shape ", start.shape, ", sizes ", size, " and steps ", step});
+    }
+    if (Layout(whole.dtype, size).size != part.size) {
+      fail(Error::Value, {"sizes ", size, " do not have as many elements as shape ", part.shape});
+    }
+    for (size_t axis = 0; axis < rank; ++axis) {
+      const int64_t gaps = empty_ ? 0 : size[axis] - 1, limit = gaps ? (shape_[axis] - 1) / gaps : 0;
+      if (gaps && (step[axis] == 0 || step[axis] > limit || step[axis] < -limit)) {
+        fail(Error::Index, {"sizes ", size, " with steps ", step, " do not fit in shape ", shape_});
+      }
+      reach_.push_back(gaps * step[axis]);
+      steps_.push_back(gaps ? step[axis] * strides_[axis] : 0);
+    }
+  }
+
+  Walk walk(const Shape& size) const { return Walk(size, steps_, item_); }
+
+  int64_t first_byte(const void* starts) const {
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < shape_.size() && !empty_; ++axis) {
+      const int64_t start = static_cast<const int64_t*>(starts)[axis], extent = shape_[axis];
+      if (start < 0 || start >= extent || start + reach_[axis] < 0 || start + reach_[axis] >= extent) {
+        fail(Error::Index, {"a slice from index ", start, " leaves axis ", int64_t(axis), " of shape ", shape_,
+                            "; keep it within 0 to ", extent - 1});
+      }
+      offset += start * strides_[axis];
+    }
+    return offset * int64_t(item_);
+  }
+
+ private:
+  Shape shape_, strides_, reach_, steps_;
+  size_t item_;
+  bool empty_;
+};
+
+Plan plan_slice(Inputs inputs, Attributes attributes) {
+  expect(inputs, 2, attributes, 3);
+  const Layout output(inputs[0].dtype, attributes[2]);
+  const Window window(inputs[0], inputs[1], attributes[0], attributes[1], output);
+  return make_kernel({output}, output.size,
+                     [window, walk = window.walk(attributes[0])](const void* const* in, void* const* out) {
+                       walk.read_all(bytes_of(in[0]) + window.first_byte(in[1]), out[0]);
+                     });
+}
+
+Plan plan_unslice(Inputs inputs, Attributes attributes) {
+  expect(inputs, 2, attributes, 3);
+  const Layout output(inputs[0].dtype, attributes[2]);
+  const Window window(output, inputs[1], attributes[0], attributes[1], inputs[0]);
+  return make_kernel(
+      {output}, output.size,
+      [window, walk = window.walk(attributes[0]), bytes = output.bytes()](const void* const* in, void* const* out) {
+        if (bytes) std::memset(out[0], 0, bytes);
+        walk.write_all(in[0], bytes_of(out[0]) + window.first_byte(in[1]));
+      });
+}
+
+// Rows of `inner` elements, picked along one axis of `shape`.
+struct Picks : Around {
+  Shape shape;
+  int64_t axis, count, item;
+
+  Picks(const Layout& whole, size_t axis, const Layout& indices)
+      : Around(whole.shape, axis), shape(whole.shape), axis(axis), count(indices.size), item(item_size(whole.dtype)) {
+    if (indices.dtype == DType::Int64) return;
+    fail(Error::Type, {"indices must be int64, not ", indices.dtype, "; convert them with .astype(mg.int64)"});
+  }
+
+  // Calls body(byte offset in the whole, byte offset among the picked rows) for each row.
+  template <class Body>
+  void each(const void* data, const Body& body) const {
+    const int64_t *indices = static_cast<const int64_t*>(data), row = inner * item;
+    for (int64_t i = 0; i < count; ++i) {
+      if (indices[i] >= -extent && indices[i] < extent) continue;
+      if (extent == 0)
+        fail(Error::Index, {"index ", indices[i], " is out of range: axis ", axis, " of shape ", shape, " is empty"});
+      fail(Error::Index, {"index ", indices[i], " is out of range for axis ", axis, " of shape ", shape, "; use ",
+                          -extent, " to ", extent - 1});
+    }
+    for (int64_t o = 0; o < outer && row && count; ++o) {
+      for (int64_t i = 0; i < count; ++i) {
+        body((o * extent + (indices[i] < 0 ? indices[i] + extent : indices[i])) * row, (o * count + i) * row);
+      }
+    }
+  }
+};
+
+Plan plan_take(Inputs inputs, Attributes attributes) {
+  expect(inputs, 2, attributes, 1);
+  Shape shape = inputs[0].shape;
+  const size_t axis = axis_of(attributes[0], shape);
+  shape.insert(shape.erase(shape.begin() + axis), inputs[1].shape.begin(), inputs[1].shape.end());
+  const Layout output(inputs[0].dtype, shape);
+  return make_kernel({output}, output.size,
+                     [picks = Picks(inputs[0], axis, inputs[1])](const void* const* in, void* const* out) {
+                       const char* x = bytes_of(in[0]);
+                       char* y = bytes_of(out[0]);
+                       const size_t row = size_t(picks.inner * picks.item);
+                       if (row == 4)
+                         return picks.each(in[1], [=](int64_t from, int64_t to) { std::memcpy(y + to, x + from, 4); });
+                       if (row == 8)
+                         return picks.each(in[1], [=](int64_t from, int64_t to) { std::memcpy(y + to, x + from, 8); });
+                       picks.each(in[1], [=](int64_t from, int64_t to) { std::memcpy(y + to, x + from, row); });
+                     });
+}
+
+Plan plan_scatter_add(Inputs inputs, Attributes attributes) {
+  expect(inputs, 2, attributes, 2);
+  const Layout &g = inputs[0], &indices = inputs[1];
+  const int64_t axis = number_of(attributes[0], "axis"), rank = int64_t(indices.shape.size());
+  if (axis < 0 || axis > int64_t(g.shape.size()) - rank ||
+      !std::equal(indices.shape.begin(), indices.shape.end(), g.shape.begin() + axis)) {
+    fail(Error::Value,
+         {"values of shape ", g.shape, " must have the indices' shape ", indices.shape, " at axis ", axis});
+  }
+  Shape shape = g.shape;
+  shape.insert(shape.erase(shape.begin() + axis, shape.begin() + axis + rank), number_of(attributes[1], "size"));
+  const Layout output(g.dtype, shape);
+  const Loop add = routines().loop(Function::Add, g.dtype, Single::Neither);
+  return make_kernel(
+      {output}, output.size + g.size,
+      [add, picks = Picks(output, axis, indices), bytes = output.bytes()](const void* const* in, void* const* out) {
+        char* y = bytes_of(out[0]);
+        if (bytes) std::memset(y, 0, bytes);
+        picks.each(in[1], [&](int64_t to, int64_t from) {
+          add(y + to, bytes_of(in[0]) + from, nullptr, y + to, picks.inner);
+        });
+      });
+}
+
+constexpr NamedPlanner kPlanners[] = {
+    {"slice", plan_slice},
+    {"unslice", plan_unslice},
+    {"take", plan_take},
+    {"scatter_add", half_as_float<plan_scatter_add>},
+};
+
+}  // namespace
+
+Planners indexing_planners() { return kPlanners; }
+
+}  // namespace mg

@@ -1,0 +1,246 @@
+#include "kernels/pipeline.h"
+
+#include "kernels/reduction.h"
+#include "kernels/scratch.h"
+#include "kernels/threads.h"
+
+namespace mg {
+
+int64_t work_of(Function function) {
+  using enum Function;
+  if (function == Sin || function == Cos || function == Tan || function == Erf || function == Pow) return 24;
+  return function >= Sqrt && function <= Softplus ? 4 : 1;
+}
+
+Pipeline::Pipeline(Shape shape) : shape_(std::move(shape)), size_(Layout(DType::Bool, shape_).size) {}
+
+int Pipeline::input(const Layout& layout) {
+  values_.push_back({layout.dtype, layout.size == 1 && size_ > 1, input_count_++});
+  const int stored = int(values_.size()) - 1;
+  if (layout.size == 1 || layout.size == size_) return stored;
+  walks_.emplace_back(shape_, broadcast_strides(layout.shape, shape_), item_size(layout.dtype));
+  const int gathered = emit(nullptr, {&stored, 1}, layout.dtype, false);
+  stages_.back().walk = int(walks_.size()) - 1;
+  return gathered;
+}
+
+int Pipeline::emit(Loop loop, std::span<const int> operands, DType dtype, bool single, int64_t parameter) {
+  Stage stage{.loop = loop, .result = int(values_.size()), .parameter = parameter};
+  std::copy(operands.begin(), operands.end(), stage.operands);
+  stages_.push_back(stage);
+  values_.push_back({dtype, single});
+  return stage.result;
+}
+
+int Pipeline::cast(int value, DType dtype) {
+  const Value from = values_[value];
+  if (from.dtype == dtype) return value;
+  if (dtype == DType::Float32 && from.widened >= 0) return from.widened;
+  const int result = emit(routines().cast(from.dtype, dtype), {&value, 1}, dtype, from.single);
+  if (dtype == DType::Float32) values_[value].widened = result;
+  ++work_;
+  return result;
+}
+
+int Pipeline::spread(int value) {
+  const Value from = values_[value];
+  if (!from.single) return value;
+  if (from.spread >= 0) return from.spread;
+  const int result = emit(routines().loop(Function::Copy, from.dtype, Single::First), {&value, 1}, from.dtype, false);
+  return values_[value].spread = result;
+}
+
+int Pipeline::apply(Function function, std::span<const int> given, int64_t parameter) {
+  if (function == Function::Copy) return given[0];
+  if (function == Function::Cast) return cast(given[0], DType(parameter));
+  const DType stored = values_[given.back()].dtype;
+  DType dtype = stored;
+  if (function == Function::Not || function == Function::And || function == Function::Or) {
+    dtype = DType::Bool;
+  } else if (function >= Function::IsNan && function <= Function::IsFinite && !is_float(stored)) {
+    dtype = DType::Float32;
+  } else if (stored == DType::Float16 && function != Function::Where) {
+    dtype = DType::Float32;
+  }
+
+  std::vector<int> operands(given.begin(), given.end());
+  size_t singles = 0;
+  for (int& operand : operands) {
+    if (function != Function::Where) operand = cast(operand, dtype);
+    singles += values_[operand].single;
+  }
+  const bool single = singles == operands.size();
+  Loop loop = nullptr;
+  if (operands.size() == 2 && singles == 1) {
+    loop = routines().loop(function, dtype, values_[operands[0]].single ? Single::First : Single::Second);
+  }
+  if (!loop) {
+    loop = routines().loop(function, dtype, Single::Neither);
+    for (int& operand : operands) operand = single ? operand : spread(operand);
+  }
+  work_ += single ? 0 : work_of(function);
+  const int result = emit(loop, operands, gives_bool(function) ? DType::Bool : dtype, single, parameter);
+  return gives_bool(function) ? result : cast(result, stored);
+}
+
+void Pipeline::output(int value, Layout layout) {
+  const Value from = values_[value];
+  if (from.single || from.input >= 0 || from.output >= 0) {
+    const Loop copy = routines().loop(Function::Copy, from.dtype, from.single ? Single::First : Single::Neither);
+    value = emit(copy, {&value, 1}, from.dtype, false);
+  }
+  values_[value].output = int(outputs_.size());
+  outputs_.push_back(std::move(layout));
+  ++work_;
+}
+
+void Pipeline::total(int value, bool average, Layout layout) {
+  const DType computed = std::max(layout.dtype, DType::Float32);
+  const int operand = spread(cast(value, computed));
+  stages_.push_back({.operands = {operand, -1, -1}, .total = int(totals_.size())});
+  totals_.push_back({int(outputs_.size()), computed, layout.dtype, average});
+  outputs_.push_back(std::move(layout));
+  ++work_;
+}
+
+class PipelineKernel final : public Kernel {
+ public:
+  explicit PipelineKernel(Pipeline&& source) : size_(source.size_), blocks_(ceil_div(size_, kBlock)) {
+    outputs = std::move(source.outputs_);
+    walks_ = std::move(source.walks_);
+    totals_ = std::move(source.totals_);
+    work_ = std::max<int64_t>(source.work_ - 1, 1);
+    cost = size_ * work_;
+    assign_places(source);
+  }
+
+  void run(const void* const* in, void* const* out) const override {
+    const Scratch partials(totals_.size() * size_t(blocks_) * sizeof(double));
+    double* sums = partials.data<double>();
+    parallel_for(blocks_, kBlock * work_, [&](int64_t begin, int64_t end) { run_blocks(in, out, sums, begin, end); });
+    for (const Pipeline::Total& total : totals_) {
+      store_total({sums, size_t(blocks_)}, total.average ? size_ : 1, total.stored, out[total.output]);
+      sums += blocks_;
+    }
+  }
+
+  bool may_overwrite(size_t output, size_t input) const override {
+    const Access &read = last_reads_[input], &write = writes_[output];
+    return read.step != 0 && read.step == write.step && read.stage <= write.stage;
+  }
+
+ private:
+  using Stage = Pipeline::Stage;
+  struct Place {
+    enum Kind : uint8_t { Temporary, Input, Output } kind;
+    size_t at;     // an offset into scratch memory, or which input or output
+    int64_t step;  // bytes that it moves on by for each element
+  };
+  struct Access {
+    size_t stage = 0;
+    int64_t step = 0;
+  };
+
+  // A block of scratch memory is used again as soon as its value is dead, to keep the working set small.
+  void assign_places(const Pipeline& source) {
+    const auto& values = source.values_;
+    for (const Stage& stage : source.stages_) {
+      (stage.result >= 0 && values[stage.result].single ? once_ : stages_).push_back(stage);
+    }
+    std::vector<size_t> last_read(values.size());
+    for (size_t number = 0; number < stages_.size(); ++number) {
+      for (int operand : stages_[number].operands) {
+        if (operand >= 0) last_read[operand] = number;
+      }
+    }
+    places_.resize(values.size());
+    last_reads_.resize(source.input_count_);
+    writes_.resize(outputs.size());
+    scratch_bytes_ = aligned(values.size() * sizeof(char*));
+    for (size_t number = 0; number < values.size(); ++number) {
+      const Pipeline::Value& value = values[number];
+      const int64_t step = value.single ? 0 : int64_t(item_size(value.dtype));
+      if (value.input >= 0) {
+        places_[number] = {Place::Input, size_t(value.input), step};
+        last_reads_[value.input] = {last_read[number], step};
+      } else if (value.output >= 0) {
+        places_[number] = {Place::Output, size_t(value.output), step};
+      } else if (value.single) {
+        places_[number] = {Place::Temporary, std::exchange(scratch_bytes_, scratch_bytes_ + sizeof(double)), 0};
+      }
+    }
+    scratch_bytes_ = aligned(scratch_bytes_);
+
+    const auto in_block = [&](int value) {
+      return value >= 0 && places_[value].kind == Place::Temporary && !values[value].single;
+    };
+    std::vector<size_t> unused[sizeof(double) + 1];  // by item size
+    for (size_t number = 0; number < stages_.size(); ++number) {
+      const Stage& stage = stages_[number];
+      for (int operand : stage.operands) {
+        if (!in_block(operand) || last_read[operand] != number) continue;
+        unused[item_size(values[operand].dtype)].push_back(places_[operand].at);
+        last_read[operand] = stages_.size();  // x * x must free its block once
+      }
+      if (stage.walk >= 0) places_[stage.operands[0]].step = last_reads_[values[stage.operands[0]].input].step = 0;
+      if (in_block(stage.result)) {
+        const size_t item = item_size(values[stage.result].dtype);
+        if (unused[item].empty()) {
+          unused[item].push_back(scratch_bytes_);
+          scratch_bytes_ += aligned(size_t(std::min(size_, kBlock)) * item);
+        }
+        places_[stage.result].at = unused[item].back();
+        unused[item].pop_back();
+      } else if (stage.result >= 0) {
+        writes_[values[stage.result].output] = {number, places_[stage.result].step};
+      }
+    }
+  }
+
+  void run_blocks(const void* const* in, void* const* out, double* sums, int64_t begin, int64_t end) const {
+    const Scratch scratch(scratch_bytes_);
+    char** const bases = scratch.data<char*>();
+    const Place* const places = places_.data();
+    for (size_t value = 0; value < places_.size(); ++value) {
+      const Place& place = places[value];
+      bases[value] = place.kind == Place::Temporary ? scratch.data() + place.at
+                     : place.kind == Place::Output  ? bytes_of(out[place.at])
+                                                    : const_cast<char*>(bytes_of(in[place.at]));
+    }
+    int64_t start = 0;
+    const auto address = [&](int value) { return bases[value] + start * places[value].step; };
+    const auto call = [&](const Stage& stage, int64_t count) {
+      const int* operands = stage.operands;
+      const void* second = operands[1] < 0 ? static_cast<const void*>(&stage.parameter) : address(operands[1]);
+      stage.loop(address(operands[0]), second, operands[2] < 0 ? nullptr : address(operands[2]), address(stage.result),
+                 count);
+    };
+    for (const Stage& stage : once_) call(stage, 1);
+    for (int64_t block = begin; block < end; ++block) {
+      start = block * kBlock;
+      const int64_t count = std::min(kBlock, size_ - start);
+      for (const Stage& stage : stages_) {
+        if (stage.loop) {
+          call(stage, count);
+        } else if (stage.walk >= 0) {
+          walks_[stage.walk].read(bases[stage.operands[0]], start, start + count, address(stage.result));
+        } else {
+          sums[stage.total * blocks_ + block] =
+              sum_block(address(stage.operands[0]), count, totals_[stage.total].computed);
+        }
+      }
+    }
+  }
+
+  int64_t size_, blocks_, work_;
+  size_t scratch_bytes_ = 0;
+  std::vector<Stage> once_, stages_;  // stages on single values, and those on blocks
+  std::vector<Place> places_;         // by value
+  std::vector<Access> last_reads_, writes_;
+  std::vector<Walk> walks_;
+  std::vector<Pipeline::Total> totals_;
+};
+
+Plan Pipeline::finish() { return std::make_unique<PipelineKernel>(std::move(*this)); }
+
+}  // namespace mg

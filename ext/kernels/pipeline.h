@@ -1,0 +1,65 @@
+// Builds a kernel from elementwise functions over one shape. It runs them all on one cache-sized block before the next,
+// so values between them never reach memory. A broadcasting op is a pipeline of one function; a fused one has many.
+#pragma once
+
+#include <optional>
+
+#include "kernels/planning.h"
+#include "kernels/walk.h"
+
+namespace mg {
+
+class Pipeline {
+ public:
+  explicit Pipeline(Shape shape);  // not an empty one
+
+  // These give the number of a value. Inputs and outputs are the kernel's, in the order of the calls.
+  int input(const Layout& layout);
+  int apply(Function function, std::span<const int> operands, int64_t parameter = 0);
+  int apply(Function function, std::initializer_list<int> operands, int64_t parameter = 0) {
+    return apply(function, std::span(operands.begin(), operands.size()), parameter);
+  }
+  void output(int value, Layout layout);
+  void total(int value, bool average, Layout layout);
+  Plan finish();
+
+ private:
+  friend class PipelineKernel;
+
+  struct Value {
+    DType dtype;
+    bool single;                    // one element stands for the whole shape
+    int input = -1, output = -1;    // where it lives, if not in a block of scratch memory
+    int spread = -1, widened = -1;  // the same value over a whole block, and as float32
+  };
+  struct Stage {
+    Loop loop = nullptr;  // with neither a loop nor a walk, the stage sums its operand
+    int operands[3] = {-1, -1, -1};
+    int result = -1;
+    int walk = -1, total = -1;
+    int64_t parameter = 0;
+  };
+  struct Total {
+    int output;
+    DType computed, stored;
+    bool average;
+  };
+
+  int emit(Loop loop, std::span<const int> operands, DType dtype, bool single, int64_t parameter = 0);
+  int cast(int value, DType dtype);
+  int spread(int value);
+
+  Shape shape_;
+  int64_t size_, work_ = 0;
+  int input_count_ = 0;
+  std::vector<Value> values_;
+  std::vector<Stage> stages_;
+  std::vector<Walk> walks_;
+  std::vector<Total> totals_;
+  std::vector<Layout> outputs_;
+};
+
+// Roughly how many additions one element of the function takes.
+int64_t work_of(Function function);
+
+}  // namespace mg

@@ -1,0 +1,15 @@
+#include "kernels/planners.h"
+
+namespace mg {
+
+Planner find_planner(std::string_view op) {
+  for (Planners family :
+       {elementwise_planners(), reduction_planners(), shape_planners(), indexing_planners(), matmul_planners()}) {
+    for (const NamedPlanner& entry : family) {
+      if (entry.name == op) return entry.planner;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace mg

@@ -1,0 +1,20 @@
+// Each family of native ops lists its planners by name.
+#pragma once
+
+#include "kernels/planning.h"
+
+namespace mg {
+
+using Planners = std::span<const NamedPlanner>;
+
+Planners elementwise_planners();
+Planners reduction_planners();
+Planners shape_planners();
+Planners indexing_planners();
+Planners matmul_planners();
+Planners normalization_planners();
+Planners convolution_planners();
+Planners pooling_planners();
+Planners random_planners();
+
+}  // namespace mg

@@ -1,0 +1,261 @@
+// sum, mean, max, min and their kin. Neighbouring axes are reduced together, one run of them at a time.
+#include "kernels/reduction.h"
+
+#include <limits>
+
+#include "kernels/half.h"
+#include "kernels/planners.h"
+#include "kernels/scratch.h"
+#include "kernels/simd/routines.h"
+#include "kernels/threads.h"
+
+namespace mg {
+
+double sum_block(const void* x, int64_t count, DType dtype) {
+  float narrow;
+  double wide;
+  if (dtype == DType::Float32) return routines().float32.sum_rows(x, 1, count, &narrow), narrow;
+  return routines().float64.sum_rows(x, 1, count, &wide), wide;
+}
+
+void store_total(std::span<const double> sums, int64_t divisor, DType dtype, void* out) {
+  double total = 0;
+  for (double sum : sums) total += sum;
+  const float narrow = float(total) / float(divisor);
+  if (dtype == DType::Float64) *static_cast<double*>(out) = total / double(divisor);
+  if (dtype == DType::Float32) *static_cast<float*>(out) = narrow;
+  if (dtype == DType::Float16) *static_cast<uint16_t*>(out) = to_half(narrow);
+}
+
+namespace {
+
+constexpr int64_t kStrip = 256;  // columns that are reduced together
+constexpr int64_t kBand = 128;   // rows of a column that are summed before going to float64
+
+// Calls body(offset of the strip in x, offset in the result, width) for every strip of columns.
+template <class Body>
+void for_strips(Around shape, const Body& body) {
+  const int64_t strips = ceil_div(shape.inner, kStrip);
+  parallel_for(shape.outer * strips, shape.extent * std::min(shape.inner, kStrip), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t outer = task / strips, column = task % strips * kStrip;
+      body(outer * shape.extent * shape.inner + column, outer * shape.inner + column,
+           std::min(kStrip, shape.inner - column));
+    }
+  });
+}
+
+template <class T>
+void sum_floats(const T* x, Around shape, DType dtype, T* out) {
+  const FloatRoutines& floats = routines().floats(dtype);
+  const int64_t extent = shape.extent;
+  if (shape.inner > 1) {
+    return for_strips(shape, [&](int64_t from, int64_t to, int64_t width) {
+      if (extent <= kBand) return floats.sum_columns(x + from, extent, width, shape.inner, out + to);
+      double totals[kStrip] = {};
+      for (int64_t row = 0; row < extent; row += kBand) {
+        floats.sum_columns(x + from + row * shape.inner, std::min(kBand, extent - row), width, shape.inner, out + to);
+        for (int64_t j = 0; j < width; ++j) totals[j] += out[to + j];
+      }
+      for (int64_t j = 0; j < width; ++j) out[to + j] = T(totals[j]);
+    });
+  }
+  parallel_for(shape.outer, extent, [&](int64_t begin, int64_t end) {
+    if (extent <= kBlock) return floats.sum_rows(x + begin * extent, end - begin, extent, out + begin);
+    const int64_t blocks = ceil_div(extent, kBlock);
+    const Scratch sums(size_t(blocks) * sizeof(double));
+    for (int64_t row = begin; row < end; ++row) {
+      parallel_for(blocks, kBlock, [&](int64_t first, int64_t last) {
+        for (int64_t block = first; block < last; ++block) {
+          const int64_t start = block * kBlock;
+          sums.data<double>()[block] = sum_block(x + row * extent + start, std::min(kBlock, extent - start), dtype);
+        }
+      });
+      store_total({sums.data<double>(), size_t(blocks)}, 1, dtype, out + row);
+    }
+  });
+}
+
+// For reductions whose order does not matter, the elementwise loop does the work.
+void fold(const char* x, Around shape, Loop loop, int64_t item, char* out) {
+  if (shape.inner > 1) {
+    return for_strips(shape, [&](int64_t from, int64_t to, int64_t width) {
+      char* result = out + to * item;
+      std::memcpy(result, x + from * item, size_t(width * item));
+      for (int64_t row = 1; row < shape.extent; ++row)
+        loop(result, x + (from + row * shape.inner) * item, nullptr, result, width);
+    });
+  }
+  // Rows are turned into columns a piece at a time, so that short rows fill vectors too.
+  const int64_t piece = std::min(shape.extent, kStrip);
+  const Gather gather = routines().gather(size_t(item));
+  parallel_for(shape.outer, 2 * shape.extent, [&](int64_t begin, int64_t end) {
+    alignas(kAlignment) char folded[kBlock * sizeof(double)];
+    for (int64_t row = begin, rows; row < end; row += rows) {
+      const char* from = x + row * shape.extent * item;
+      rows = piece < shape.extent ? 1 : std::min(kBlock / piece, end - row);
+      rows == 1 ? gather(from, 0, 1, folded, 0, 1, piece) : gather(from, 1, piece, folded, rows, piece, rows);
+      for (int64_t at = piece; at < shape.extent; at += piece) {
+        loop(folded, from + at * item, nullptr, folded, std::min(piece, shape.extent - at));
+      }
+      for (int64_t left = piece; left > 1; left -= left / 2) {
+        loop(folded, folded + (left - left / 2) * rows * item, nullptr, folded, left / 2 * rows);
+      }
+      std::memcpy(out + row * item, folded, size_t(rows * item));
+    }
+  });
+}
+
+// The runs of reduced axes, innermost first.
+std::vector<Around> stages_of(const Shape& shape, const std::vector<bool>& reduced) {
+  std::vector<Around> stages;
+  Shape left = shape;
+  bool continues = false;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] == 1) continue;
+    if (reduced[axis]) {
+      Around stage(left, axis);
+      if (continues) stage.extent *= stages.back().extent, stages.pop_back();
+      stages.push_back(stage);
+      left[axis] = 1;
+    }
+    continues = reduced[axis];
+  }
+  return stages;
+}
+
+Plan make_reduction(Function function, bool average, const Layout& x, const std::vector<bool>& reduced, Layout output) {
+  const DType dtype = x.dtype;
+  const int64_t item = int64_t(item_size(dtype)), size = output.size;
+  if (x.size == size) return make_view(output);
+  if (size == 0 || (x.size == 0 && !average)) return make_zeros({output});
+  const std::vector<Around> stages = x.size ? stages_of(x.shape, reduced) : std::vector<Around>{};
+  const size_t between = stages.size() > 1 ? aligned(size_t(stages[0].outer * stages[0].inner * item)) : 0;
+  const Loop loop = routines().loop(function, dtype, Single::Neither);
+  const Loop divide = average ? routines().loop(Function::Div, dtype, Single::Second) : nullptr;
+  const double count = double(x.size / size);
+
+  Plan kernel = make_kernel({output}, x.size, [=](const void* const* in, void* const* out) {
+    const Scratch scratch(2 * between);
+    const void* from = in[0];
+    if (stages.empty()) std::memset(out[0], 0, size_t(size * item));
+    for (size_t i = 0; i < stages.size(); ++i) {
+      void* to = i + 1 == stages.size() ? out[0] : scratch.data() + i % 2 * between;
+      if (function != Function::Add || !is_float(dtype)) {
+        fold(bytes_of(from), stages[i], loop, item, bytes_of(to));
+      } else if (dtype == DType::Float32) {
+        sum_floats(static_cast<const float*>(from), stages[i], dtype, static_cast<float*>(to));
+      } else {
+        sum_floats(static_cast<const double*>(from), stages[i], dtype, static_cast<double*>(to));
+      }
+      from = to;
+    }
+    const float narrow = float(count);
+    if (divide)
+      divide(out[0], dtype == DType::Float32 ? static_cast<const void*>(&narrow) : &count, nullptr, out[0], size);
+  });
+  if (function == Function::Add && is_float(dtype) && size == 1 && x.size > 0) {
+    kernel->meaning.kind = average ? Meaning::Average : Meaning::Total;
+  }
+  return kernel;
+}
+
+Shape reduced_shape(const Shape& shape, const std::vector<bool>& reduced, const Attribute& keepdims) {
+  const bool keep = number_of(keepdims, "keepdims");
+  Shape result;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (keep || !reduced[axis]) result.push_back(reduced[axis] ? 1 : shape[axis]);
+  }
+  return result;
+}
+
+void expect_candidates(const Shape& shape, const std::vector<bool>& reduced) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!reduced[axis] || shape[axis] > 0) continue;
+    fail(Error::Value, {"axis ", int64_t(axis), " of shape ", shape,
+                        " is empty, so it has no largest or smallest value; "
+                        "reduce another axis, or check for an empty tensor first"});
+  }
+}
+
+template <Function function, bool average = false>
+Plan plan_reduce(Inputs inputs, Attributes attributes) {
+  expect(inputs, 1, attributes, 2);
+  const Layout& x = inputs[0];
+  const DType computed = function != Function::Add || is_float(x.dtype) ? x.dtype
+                         : average                                      ? DType::Float64
+                                                                        : DType::Int64;
+  if (computed != x.dtype)
+    return plan_converted(plan_reduce<function, average>, inputs, attributes, x.dtype, computed, computed);
+  const std::vector<bool> reduced = axes_of(attributes[0], x.shape);
+  if (function != Function::Add) expect_candidates(x.shape, reduced);
+  return make_reduction(function, average, x, reduced, Layout(x.dtype, reduced_shape(x.shape, reduced, attributes[1])));
+}
+
+Plan plan_sum_to(Inputs inputs, Attributes attributes) {
+  expect(inputs, 1, attributes, 1);
+  const Layout &x = inputs[0], output(x.dtype, attributes[0]);
+  if (!broadcasts_to(output.shape, x.shape)) {
+    fail(Error::Value,
+         {"shape ", x.shape, " cannot be summed to ", output.shape, "; the target must broadcast back to it"});
+  }
+  std::vector<bool> reduced(x.shape.size(), true);
+  const size_t added = x.shape.size() - output.shape.size();
+  for (size_t axis = 0; axis < output.shape.size(); ++axis) reduced[added + axis] = output.shape[axis] == 1;
+  return make_reduction(Function::Add, false, x, reduced, output);
+}
+
+// The first NaN wins, and else the first extreme value.
+template <class T, bool largest>
+void find_extremes(const void* data, Around shape, int64_t* out) {
+  parallel_for(shape.outer * shape.inner, 4 * shape.extent, [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin; at < end; ++at) {
+      const T* x = static_cast<const T*>(data) + at / shape.inner * shape.extent * shape.inner + at % shape.inner;
+      int64_t found = 0;
+      T best = x[0];
+      for (int64_t i = 1; i < shape.extent && best == best; ++i) {
+        const T value = x[i * shape.inner];
+        if (!(largest ? value <= best : value >= best)) best = value, found = i;
+      }
+      out[at] = found;
+    }
+  });
+}
+
+// Takes one axis, or several that are neighbours and count as one.
+template <bool largest>
+Plan plan_argument(Inputs inputs, Attributes attributes) {
+  expect(inputs, 1, attributes, 2);
+  const Layout& x = inputs[0];
+  const std::vector<bool> reduced =
+      attributes[0].empty() ? std::vector<bool>(x.shape.size(), true) : axes_of(attributes[0], x.shape);
+  expect_candidates(x.shape, reduced);
+  const Layout output(DType::Int64, reduced_shape(x.shape, reduced, attributes[1]));
+  if (x.size == output.size) return make_zeros({output});
+  const std::vector<Around> stages = stages_of(x.shape, reduced);
+  if (stages.size() != 1) fail(Error::Value, {"takes one axis of shape ", x.shape, ", not ", attributes[0]});
+  const auto find = x.dtype == DType::Bool      ? find_extremes<uint8_t, largest>
+                    : x.dtype == DType::Int32   ? find_extremes<int32_t, largest>
+                    : x.dtype == DType::Int64   ? find_extremes<int64_t, largest>
+                    : x.dtype == DType::Float32 ? find_extremes<float, largest>
+                                                : find_extremes<double, largest>;
+  return make_kernel({output}, x.size, [find, shape = stages[0]](const void* const* in, void* const* out) {
+    find(in[0], shape, static_cast<int64_t*>(out[0]));
+  });
+}
+
+constexpr NamedPlanner kPlanners[] = {
+    {"sum", half_as_float<plan_reduce<Function::Add>>},
+    {"mean", half_as_float<plan_reduce<Function::Add, true>>},
+    {"max", half_as_float<plan_reduce<Function::Maximum>>},
+    {"min", half_as_float<plan_reduce<Function::Minimum>>},
+    {"sum_to", half_as_float<plan_sum_to>},
+    {"argmax", half_as_float<plan_argument<true>>},
+    {"argmin", half_as_float<plan_argument<false>>},
+};
+
+}  // namespace
+
+Planners reduction_planners() { return kPlanners; }
+
+}  // namespace mg

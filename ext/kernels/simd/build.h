@@ -1,0 +1,25 @@
+// Gathers the routines into their table.
+//
+// All that this header brings in is private to the file that includes it, and calls no inline function of the standard
+// library: the linker would keep one copy of that, perhaps built with instructions that the CPU lacks.
+#pragma once
+
+#include "kernels/simd/gather.h"
+#include "kernels/simd/loops.h"
+#include "kernels/simd/panel.h"
+#include "kernels/simd/sums.h"
+
+namespace mg {
+namespace {
+
+template <class T>
+constexpr FloatRoutines float_routines() {
+  return {Vector<T>::lanes, sum_rows<T>, sum_columns<T>, max_rows<T>, multiply_panel<T>};
+}
+
+constexpr Routines build_routines(const char* name) {
+  return {name, find_loop, find_cast, find_gather, float_routines<float>(), float_routines<double>()};
+}
+
+}  // namespace
+}  // namespace mg

@@ -1,0 +1,168 @@
+// exp, log and their kin, written without branches or tables so that a loop over them becomes vector code.
+//
+// Each reduces its argument to a small range and sums a Taylor series there. All are within a few units in the last
+// place, and NaN flows through the arithmetic by itself.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/simd/vector.h"
+
+namespace mg {
+namespace {
+
+template <class T>
+struct Format;
+template <>
+struct Format<float> {
+  using Bits = uint32_t;
+  static constexpr int fraction = 23, bias = 127, exp_terms = 7, log_terms = 4;
+  static constexpr float ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;  // n * ln2_high is exact
+  static constexpr float exp_limit = 105, saturation = 18, smallest_normal = 0x1p-126f;
+};
+template <>
+struct Format<double> {
+  using Bits = uint64_t;
+  static constexpr int fraction = 52, bias = 1023, exp_terms = 13, log_terms = 10;
+  static constexpr double ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
+  static constexpr double exp_limit = 750, saturation = 40, smallest_normal = 0x1p-1022;
+};
+
+template <class T>
+using Bits = typename Format<T>::Bits;
+
+template <class T>
+MG_INLINE Bits<T> bits_of(T x) {
+  Bits<T> bits;
+  std::memcpy(&bits, &x, sizeof x);
+  return bits;
+}
+template <class T>
+MG_INLINE T from_bits(Bits<T> bits) {
+  T x;
+  std::memcpy(&x, &bits, sizeof x);
+  return x;
+}
+
+MG_INLINE float magnitude(float x) { return fabsf(x); }
+MG_INLINE double magnitude(double x) { return fabs(x); }
+MG_INLINE float with_sign(float x, float sign) { return copysignf(x, sign); }
+MG_INLINE double with_sign(double x, double sign) { return copysign(x, sign); }
+
+// Adding this rounds a number to a whole one, and leaves that in the low bits of the sum.
+template <class T>
+constexpr T kRounder = T(Bits<T>{3} << (Format<T>::fraction - 1));
+
+constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
+
+// The sum of Series::term(k) * x^(k - first) for k from `first` to `last`.
+template <class Series, int first, int last, class T>
+MG_INLINE T horner(T x) {
+  constexpr T coefficient = T(Series::term(first));
+  if constexpr (first == last) {
+    return coefficient;
+  } else {
+    return mul_add(horner<Series, first + 1, last>(x), x, coefficient);
+  }
+}
+
+struct ExpSeries {
+  static constexpr double term(int k) { return inverse_factorial(k); }
+};
+struct LogSeries {
+  static constexpr double term(int k) { return 2.0 / (2 * k + 1); }
+};
+
+// e^x = 2^n * (1 + rest), with n in two's complement.
+template <class T>
+struct Exponential {
+  Bits<T> n;
+  T rest;
+
+  MG_INLINE explicit Exponential(T x) {
+    const T shifted = mul_add(x, T(1.4426950408889634), kRounder<T>), whole = shifted - kRounder<T>;
+    const T r = mul_add(whole, -Format<T>::ln2_low, mul_add(whole, -Format<T>::ln2_high, x));
+    n = bits_of(shifted) - bits_of(kRounder<T>);
+    rest = mul_add(r * r, horner<ExpSeries, 2, Format<T>::exp_terms>(r), r);
+  }
+
+  // 2^n is applied in two halves, so that results near overflow and underflow round as they should.
+  MG_INLINE T value() const {
+    const Bits<T> both = n + 2 * Format<T>::bias, half = both >> 1;
+    const T first = from_bits<T>(half << Format<T>::fraction);
+    return mul_add(rest, first, first) * from_bits<T>((both - half) << Format<T>::fraction);
+  }
+
+  MG_INLINE T minus_one() const {  // for moderate n only
+    const T power = from_bits<T>((n + Format<T>::bias) << Format<T>::fraction);
+    return mul_add(rest, power, power - 1);
+  }
+};
+
+// Selecting by bits keeps GCC from giving each arm of the clamp its own copy of what follows, in every lane.
+template <class T>
+MG_INLINE T choose(bool condition, T a, T b) {
+  const Bits<T> mask = condition ? ~Bits<T>{0} : 0;
+  return from_bits<T>((bits_of(a) & mask) | (bits_of(b) & ~mask));
+}
+
+template <class T>
+MG_INLINE T clamp_size(T x, T limit) {
+  return choose(magnitude(x) > limit, with_sign(limit, x), x);
+}
+
+template <class T>
+MG_INLINE T exp_of(T x) {
+  return Exponential<T>(clamp_size(x, Format<T>::exp_limit)).value();
+}
+
+template <class T>
+MG_INLINE T expm1_of(T x) {
+  const Exponential<T> e(clamp_size(x, Format<T>::exp_limit));
+  return with_sign(magnitude(x) > Format<T>::saturation ? e.value() - 1 : e.minus_one(), x);
+}
+
+template <class T>
+MG_INLINE T tanh_of(T x) {
+  const T twice = magnitude(x + x), limit = Format<T>::saturation + 2;
+  const T t = Exponential<T>(choose(twice > limit, limit, twice)).minus_one();
+  return with_sign(t / (t + 2), x);
+}
+
+template <class T>
+MG_INLINE T sigmoid_of(T x) {
+  const T e = exp_of(-magnitude(x));
+  return choose(x < 0, e, T(1)) / (1 + e);
+}
+
+// x = 2^n * (1 + f) with 1 + f between √½ and √2, and log(1 + f) = 2 atanh(s) where s = f / (2 + f).
+template <class T>
+MG_INLINE T log_of(T x) {
+  using F = Format<T>;
+  constexpr Bits<T> unit = Bits<T>{1} << F::fraction;
+  const bool tiny = x < F::smallest_normal;
+  const Bits<T> root_half = bits_of(T(0.70710678118654752));
+  const Bits<T> bits = bits_of(choose(tiny, x * T(unit), x)) + (bits_of(T(1)) - root_half);
+  const T biased = from_bits<T>(bits_of(kRounder<T>) + (bits >> F::fraction)) - kRounder<T>;
+  const T n = biased - choose(tiny, T(F::bias + F::fraction), T(F::bias));
+  const T f = from_bits<T>((bits & (unit - 1)) + root_half) - 1, s = f / (2 + f), z = s * s;
+  const T series = z * horner<LogSeries, 1, F::log_terms>(z);
+  const T result = mul_add(n, F::ln2_high, f + mul_add(s, series - f, n * F::ln2_low));
+  const T edge = x == 0 ? -T(INFINITY) : x < 0 ? T(NAN) : x;
+  return choose((x > 0) & (x < T(INFINITY)), result, edge);
+}
+
+// The second term puts back what rounding 1 + x lost.
+template <class T>
+MG_INLINE T log1p_of(T x) {
+  const T u = 1 + x, lost = (x - (u - 1)) / u;
+  return choose(u == 1, x, log_of(u) + choose(lost == lost, lost, T(0)));
+}
+
+template <class T>
+MG_INLINE T softplus_of(T x) {
+  return greatest(x, T(0)) + log1p_of(exp_of(-magnitude(x)));
+}
+
+}  // namespace
+}  // namespace mg

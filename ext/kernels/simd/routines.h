@@ -1,0 +1,61 @@
+// The inner loops that all kernels share, built once for each instruction set.
+//
+// An element's bits depend on its operands alone, never on where it falls in a vector or a block. That is what lets
+// threads and fusion cut the work anywhere and still give one answer.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/function.h"
+#include "tensor/layout.h"
+
+namespace mg {
+
+// Elements handled at a time: a few blocks fit in the first-level cache. Sums are added up block by block.
+constexpr int64_t kBlock = 1024;
+
+// out[i] = f(a[i], b[i], c[i]) for i < n. `out` may be an operand of the same width. Powi's `b` is one int64.
+using Loop = void (*)(const void* a, const void* b, const void* c, void* out, int64_t n);
+
+// Which operand is a single value that stands for all n. Only Copy and binary functions take one.
+enum class Single : uint8_t { Neither, First, Second };
+
+// c[i, j] = sum over k of a[i, k] * b[k, j], added to addend[i, j] if there is one. Strides count elements.
+struct Panel {
+  const void* a;
+  int64_t a_row, a_column;
+  const void* b;  // each row can be read to a whole number of vectors
+  int64_t b_row;
+  void* c;
+  const void* addend;  // may be `c`
+  int64_t c_row, addend_row;
+  int64_t rows, depth, columns;  // at most two vectors of columns
+};
+
+struct FloatRoutines {
+  int64_t lanes;                                                              // elements in a vector
+  void (*sum_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // columns <= kBlock
+  void (*sum_columns)(const void* x, int64_t rows, int64_t columns, int64_t stride, void* out);
+  void (*max_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // may overlook NaN
+  void (*multiply)(const Panel& panel);
+};
+
+// out[i * out_row + j] = x[i * row + j * column]
+using Gather = void (*)(const void* x, int64_t row, int64_t column, void* out, int64_t out_row, int64_t rows,
+                        int64_t columns);
+
+struct Routines {
+  const char* name;
+  Loop (*loop)(Function function, DType dtype, Single single);  // null where the dtype lacks the function
+  Loop (*cast)(DType from, DType to);
+  Gather (*gather)(size_t item_size);
+  FloatRoutines float32, float64;
+
+  const FloatRoutines& floats(DType dtype) const { return dtype == DType::Float32 ? float32 : float64; }
+};
+
+const Routines& routines();
+
+[[noreturn]] void refuse_negative_power(int64_t exponent);
+
+}  // namespace mg
