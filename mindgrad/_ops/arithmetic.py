@@ -1,0 +1,161 @@
+"""Functions of two numbers. They broadcast, and the engine sums each gradient back to its input's shape."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mindgrad import _core
+from mindgrad._core import Tensor, as_tensor, zeros_like
+from mindgrad._ops.casts import identity
+from mindgrad._ops.elementwise import exp, log, sign
+from mindgrad._ops.logic import isnan, logical_and, where
+from mindgrad._ops.numpy_tier import served_by
+from mindgrad._ops.primitive import composite, define
+
+__all__ = [
+    "add",
+    "arctan2",
+    "clip",
+    "copysign",
+    "divide",
+    "floor_divide",
+    "fmax",
+    "fmin",
+    "fmod",
+    "hypot",
+    "logaddexp",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "power",
+    "subtract",
+]
+
+add = define("add", "a + b.", a=lambda g: g, b=lambda g: g)
+subtract = define("sub", "a − b.", a=lambda g: g, b=lambda g: -g)
+multiply = define("mul", "a · b.", a=lambda g, b: g * b, b=lambda g, a: g * a)
+divide = define("div", "a / b.", casts="float", a=lambda g, b: g / b, b=lambda g, b, out: -g * out / b)
+
+for _op in (add, subtract, multiply, divide):
+    _core.bind_operator(_op)
+
+
+def _whole_power_rule(g: Tensor, x: Tensor, n: int) -> Tensor:
+    if n == 0:
+        return zeros_like(g)
+    return g if n == 1 else g * (n * (x if n == 2 else powi(x, n - 1)))
+
+
+powi = define("powi", "xⁿ for a small whole n.", attributes=("n",), x=_whole_power_rule)
+
+# Both rules put 1 in the place of a zero base where the textbook formula would give 0 · inf and the slope is 0.
+pow_op = define(
+    "pow",
+    "a to the power b.",
+    a=lambda g, a, b: g * b * pow_op(where(logical_and(a == 0, b == 0), 1, a), b - 1),
+    b=lambda g, a, out: g * out * log(where(a == 0, 1, a)),
+)
+
+_LARGEST_WHOLE_EXPONENT = 8
+
+
+def power(a: Any, b: Any) -> Tensor:
+    """`a` to the power `b`. `x**0` has slope 0 everywhere."""
+    if type(b) in (int, float) and -_LARGEST_WHOLE_EXPONENT <= b <= _LARGEST_WHOLE_EXPONENT and b == int(b):
+        a = as_tensor(a)
+        if a.dtype.kind == "f":
+            return powi(a, int(b))
+    return pow_op(a, b)
+
+
+maximum = define(
+    "maximum",
+    "The larger of a and b, or NaN if either is. A tie shares the gradient evenly.",
+    a=lambda g, a, b: where(a < b, 0, where(a == b, g / 2, g)),
+    b=lambda g, a, b: where(b < a, 0, where(a == b, g / 2, g)),
+)
+minimum = define(
+    "minimum",
+    "The smaller of a and b, or NaN if either is. A tie shares the gradient evenly.",
+    a=lambda g, a, b: where(a > b, 0, where(a == b, g / 2, g)),
+    b=lambda g, a, b: where(b > a, 0, where(a == b, g / 2, g)),
+)
+floor_divide = define(
+    "floor_divide",
+    "a / b, rounded down.",
+    **served_by(np.floor_divide),
+    a=lambda g: zeros_like(g),
+    b=lambda g: zeros_like(g),
+)
+mod = define(
+    "mod",
+    "The remainder of a / b, with the sign of b.",
+    **served_by(np.mod),
+    a=lambda g: g,
+    b=lambda g, a, b: -g * floor_divide(a, b),
+)
+fmod = define(
+    "fmod",
+    "The remainder of a / b, with the sign of a.",
+    **served_by(np.fmod),
+    a=lambda g: g,
+    b=lambda g, a, b, out: -g * floor_divide(a - out + b / 2, b),
+)
+arctan2 = define(
+    "arctan2",
+    "The angle of the point (x, y), in radians.",
+    casts="float",
+    **served_by(np.arctan2),
+    y=lambda g, y, x: g * x / (x * x + y * y),
+    x=lambda g, y, x: -g * y / (x * x + y * y),
+)
+hypot = define(
+    "hypot",
+    "√(a² + b²), without overflow. Its slopes at the origin are 0.",
+    casts="float",
+    **served_by(np.hypot),
+    a=lambda g, a, out: g * where(out == 0, 0, a) / where(out == 0, 1, out),
+    b=lambda g, b, out: g * where(out == 0, 0, b) / where(out == 0, 1, out),
+)
+logaddexp = define(
+    "logaddexp",
+    "log(eᵃ + eᵇ), without overflow.",
+    casts="float",
+    **served_by(np.logaddexp),
+    a=lambda g, a, b: g * exp(-logaddexp(0, b - a)),
+    b=lambda g, a, b: g * exp(-logaddexp(0, a - b)),
+)
+copysign = define(
+    "copysign",
+    "|a| with the sign of b.",
+    casts="float",
+    **served_by(np.copysign),
+    a=lambda g, a, out: g * sign(a) * sign(out),
+    b=lambda g: zeros_like(g),
+)
+
+
+@composite
+def fmax(a: Any, b: Any) -> Tensor:
+    """`maximum` that passes over NaN."""
+    return where(isnan(a), b, where(isnan(b), a, maximum(a, b)))
+
+
+@composite
+def fmin(a: Any, b: Any) -> Tensor:
+    """`minimum` that passes over NaN."""
+    return where(isnan(a), b, where(isnan(b), a, minimum(a, b)))
+
+
+@composite
+def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:
+    """`x`, kept between `min` and `max`. An element that lies exactly on a bound keeps its whole gradient."""
+    x = as_tensor(x)
+    if min is None and max is None:
+        return identity(x)
+    if min is not None:
+        x = where(x < min, min, x)
+    return x if max is None else where(x > max, max, x)

@@ -1,0 +1,65 @@
+"""Ops that keep a value and change its dtype or its place in the graph."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from mindgrad import _core
+from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops.dtypes import NAMES, DType, dtype_of, float64
+from mindgrad._ops.primitive import define
+
+__all__ = ["astype", "copy", "stop_gradient"]
+
+# The engine casts every gradient to its input's dtype, which leaves this rule nothing to do.
+cast = define("cast", "x in another dtype.", attributes=("dtype",), casts="none", x=lambda g: g)
+identity = define("identity", "x, as a node of its own.", casts="none", x=lambda g: g)
+stop_gradient = define("stop_gradient", "The value of x, through which no gradient flows.", casts="none", x=None)
+
+for _op in (cast, identity, stop_gradient):
+    _core.bind_operator(_op)
+
+
+def astype(x: Any, dtype: Any) -> Tensor:
+    """A new tensor with the values of `x` in `dtype`. Gradients flow between floating dtypes."""
+    x, dtype = as_tensor(x), dtype_of(dtype)
+    return identity(x) if x.dtype == dtype else cast(x, NAMES[dtype])
+
+
+def copy(x: Any) -> Tensor:
+    """A tensor that can be assigned to without changing `x`. Gradients flow through it."""
+    return identity(x)
+
+
+def in_dtype(x: Any, dtype: DType) -> Tensor:
+    """`x` itself if it has this dtype already, so that no needless node is recorded."""
+    x = as_tensor(x)
+    return x if x.dtype == dtype else cast(x, NAMES[dtype])
+
+
+def floating(x: Any) -> Tensor:
+    """`x`, with integers and booleans turned into float64."""
+    x = as_tensor(x)
+    return x if x.dtype.kind == "f" else in_dtype(x, float64)
+
+
+class CastCache:
+    """Lets all the uses of a weight in one mixed-precision forward pass share one cast.
+
+    Casts are held weakly here and strongly by the outermost call of a Cell, so none outlives its forward pass.
+    """
+
+    def __init__(self) -> None:
+        self._casts: weakref.WeakValueDictionary[tuple[int, DType], Tensor] = weakref.WeakValueDictionary()
+        self._hits = self._misses = 0
+
+    def info(self) -> dict[str, int]:
+        return {"hits": self._hits, "misses": self._misses, "entries": len(self._casts)}
+
+    def clear(self) -> None:
+        self._casts.clear()
+        self._hits = self._misses = 0
+
+
+cast_cache = CastCache()

@@ -1,0 +1,198 @@
+"""NumPy's `x[key]` and `x[key] = value`, in terms of slice, take and where."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from mindgrad import _core
+from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops.axes import Shape
+from mindgrad._ops.casts import in_dtype
+from mindgrad._ops.dtypes import bool_, int64
+from mindgrad._ops.joining import concatenate_op
+from mindgrad._ops.logic import where_op
+from mindgrad._ops.primitive import composite, define
+from mindgrad._ops.shapes import broadcast_op, broadcast_shapes, in_order, in_shape, spread
+from mindgrad._ops.slicing import as_indices, offsets, slice_op, take_op, unslice
+
+__all__ = ["nonzero"]
+
+_BASIC = {int, slice, type(None), type(...)}
+
+
+def nonzero(x: Any) -> tuple[Tensor, ...]:
+    """The indices of the non-zero elements, one tensor per axis. Their number depends on values, so `jit` falls back."""
+    _core.spoil_trace("it used a boolean mask, whose result changes shape with the values; use where instead")
+    return tuple(Tensor(indices.astype(int64)) for indices in np.nonzero(np.atleast_1d(as_tensor(x)._peek())))
+
+
+def _items_of(key: Any) -> tuple[tuple[Any, ...], bool]:
+    """The key as ints, slices, None, ... and tensors, and whether it is basic, that is, free of tensors."""
+    items = key if type(key) is tuple else (key,)
+    if _BASIC.issuperset(map(type, items)):
+        return items, True
+    items = tuple(map(_item_of, items))
+    return items, _BASIC.issuperset(map(type, items))
+
+
+def _item_of(item: Any) -> Any:
+    if type(item) in _BASIC:
+        return item
+    if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
+        return operator.index(item)
+    if isinstance(item, (float, np.floating, str)):
+        raise IndexError(f"index: {item!r} is not an integer, a slice, None, ... or an array of integers or booleans")
+    tensor = as_tensor(item)
+    return tensor if tensor.dtype == bool_ else as_indices("index", tensor)
+
+
+def _width(item: Any) -> int:
+    """How many axes an item uses up."""
+    if item is None or item is ...:
+        return 0
+    return item.ndim if isinstance(item, Tensor) and item.dtype == bool_ else 1
+
+
+def _spare_axes(items: tuple[Any, ...], shape: Shape) -> int:
+    """How many axes `...` stands for."""
+    used = sum(map(_width, items))
+    if used > len(shape):
+        fix = "use fewer" if shape else "read a scalar with .item()"
+        raise IndexError(f"index: {used} indices are too many for shape {shape}; {fix}")
+    if sum(item is ... for item in items) > 1:
+        raise IndexError("index: only one ... is allowed")
+    return len(shape) - used
+
+
+def _out_of_range(index: int, axis: int, shape: Shape) -> IndexError:
+    return IndexError(f"index: {index} is out of range for axis {axis} of shape {shape}")
+
+
+def _window(items: tuple[Any, ...], shape: Shape) -> tuple[Any, Shape, Shape, Shape]:
+    """A basic key as the start, size, step and result shape of a slice."""
+    start, size, step, result, axis = [0] * len(shape), list(shape), [1] * len(shape), [], 0
+    for item in items:
+        if item is None:
+            result.append(1)
+            continue
+        if item is ... or axis == len(shape):
+            spare = _spare_axes(items, shape)
+            result += shape[axis : axis + spare]
+            axis += spare
+            continue
+        if type(item) is int:
+            if not -shape[axis] <= item < shape[axis]:
+                raise _out_of_range(item, axis, shape)
+            start[axis], size[axis] = item % shape[axis], 1
+        else:
+            chosen = range(*item.indices(shape[axis]))
+            size[axis] = count = len(chosen)
+            start[axis], step[axis] = chosen.start if count else 0, chosen.step if count > 1 else 1
+            result.append(count)
+        axis += 1
+    return np.array(start, int64), tuple(size), tuple(step), (*result, *shape[axis:])
+
+
+def _gather(x: Tensor, items: tuple[Any, ...]) -> Tensor:
+    """Apply the key's slices, merge the axes that its arrays index into one, and take from that."""
+    shape, spare = x.shape, _spare_axes(items, x.shape)
+    basic: list[Any] = []  # one item per axis of the sliced tensor
+    arrays: dict[int, tuple[Tensor, int | None]] = {}  # by axis of the sliced tensor: indices, and the axis of x
+    axis = 0
+    for item in items:
+        if item is ...:
+            basic += [slice(None)] * spare
+            axis += spare
+        elif item is None or type(item) is slice:
+            basic.append(item)
+        elif type(item) is int or item.dtype != bool_:
+            arrays[len(basic)] = as_tensor(item), axis
+            basic.append(slice(None))
+        elif item.shape != shape[axis : axis + item.ndim]:
+            raise IndexError(f"index: a mask of shape {item.shape} does not match shape {shape} from axis {axis} on")
+        else:
+            for offset, indices in enumerate(nonzero(item)):
+                arrays[len(basic)] = indices, axis + offset if item.ndim else None
+                basic.append(slice(None) if item.ndim else None)
+        axis += _width(item)
+    if any(item != slice(None) for item in basic):
+        x = slice_op(x, *_window(tuple(basic), shape))
+    axes = list(arrays)
+    if len(axes) == 1 and sum(type(item) is int or isinstance(item, Tensor) for item in items) == 1:
+        return take_op(x, arrays[axes[0]][0], axes[0])
+
+    try:
+        broadcast_shapes("index", *(indices.shape for indices, _ in arrays.values()))
+    except ValueError as error:
+        raise IndexError(*error.args) from None
+    positions, stride = None, 1
+    for sliced_axis in reversed(axes):
+        indices, source = arrays[sliced_axis]
+        term = indices if source is None else offsets("index", indices, shape, source, stride)
+        positions = term if positions is None else positions + term
+        stride *= x.shape[sliced_axis]
+    # NumPy leaves the arrays' axes in place if the arrays stand side by side in the key, and puts them first if not.
+    places = [place for place, item in enumerate(items) if type(item) is int or isinstance(item, Tensor)]
+    first = axes[0] if places[-1] - places[0] < len(places) else 0
+    others = [each for each in range(x.ndim) if each not in arrays]
+    x = in_order(x, [*others[:first], *axes, *others[first:]])
+    return take_op(in_shape(x, (*x.shape[:first], stride, *x.shape[first + len(axes) :])), positions, first)
+
+
+@composite
+def getitem(x: Tensor, key: Any) -> Tensor:
+    """`x[key]`, with every kind of key that NumPy has."""
+    items, basic = _items_of(key)
+    if not basic:
+        return _gather(x, items)
+    result = slice_op(x, *_window(items, x.shape))
+    result._sliced = True
+    return result
+
+
+def _last_writers(positions: Any, size: int) -> Any:
+    sources = np.arange(size, dtype=int64)
+    np.maximum.at(sources, positions.ravel(), np.arange(size, size + positions.size))
+    return sources
+
+
+last_writers = define(
+    "last_writers",
+    "For each of `size` elements, its own index, or `size` plus the number of the last position that names it.",
+    attributes=("size",),
+    numpy=_last_writers,
+    infer=lambda positions, size: ((size,), int64),
+    positions=None,
+)
+
+
+def _filling(value: Tensor, shape: Shape) -> Tensor:
+    extra = max(value.ndim - len(shape), 0)
+    fits = all(have in (1, want) for have, want in zip(value.shape[::-1], shape[::-1], strict=False))
+    if not fits or math.prod(value.shape[:extra]) != 1:
+        raise ValueError(f"assignment: a value of shape {value.shape} does not broadcast to the selection's {shape}")
+    return spread(in_shape(value, value.shape[extra:]), shape)
+
+
+@composite
+def setitem(x: Tensor, key: Any, value: Any) -> Tensor:
+    """What `x` becomes on `x[key] = value`. Of several writes to one element the last counts, and gets the gradient."""
+    value = as_tensor(value)
+    if value.requires_grad and x.dtype.kind != "f" and _core.grad_enabled():
+        raise TypeError(f"assignment: a {x.dtype} tensor would drop the value's gradient; make it a float tensor first")
+    value = in_dtype(value, x.dtype)
+    items, basic = _items_of(key)
+    if basic:
+        start, size, step, shape = _window(items, x.shape)
+        written = unslice(broadcast_op(True, shape), start, size, step, x.shape)
+        return where_op(written, unslice(_filling(value, shape), start, size, step, x.shape), x)
+    mask = items[0]
+    if len(items) == 1 and mask.dtype == bool_ and mask.shape == x.shape[: mask.ndim] and not value.ndim:
+        return where_op(in_shape(mask, mask.shape + (1,) * (x.ndim - mask.ndim)), value, x)
+    positions = _gather(Tensor(np.arange(x.size, dtype=int64).reshape(x.shape)), items)
+    both = concatenate_op(in_shape(x, (x.size,)), in_shape(_filling(value, positions.shape), (positions.size,)), 0)
+    return in_shape(take_op(both, last_writers(positions, x.size), 0), x.shape)

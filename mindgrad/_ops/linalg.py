@@ -1,0 +1,249 @@
+"""Linear algebra on matrices, or on batches of them in the last two axes. NumPy's LAPACK does the factorising."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops import reductions
+from mindgrad._ops.axes import Axes, Shape, axes_of, kept, whole
+from mindgrad._ops.casts import floating, identity, in_dtype
+from mindgrad._ops.dtypes import float64
+from mindgrad._ops.elementwise import root_of_squares, square
+from mindgrad._ops.logic import where
+from mindgrad._ops.numpy_tier import Layout
+from mindgrad._ops.primitive import composite, define
+from mindgrad._ops.shapes import broadcast_shapes, broadcast_to, in_shape, moveaxis, reshape_op
+from mindgrad._ops.slicing import take_op
+
+__all__ = ["cholesky", "det", "eigh", "inv", "matrix_power", "norm", "slogdet", "solve"]
+
+
+def _lapack(function: Callable[..., Any], fix: str = "check it for NaN and inf") -> Callable[..., Any]:
+    def kernel(*arrays: Any) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                result = function(*(array.astype(float64, copy=False) for array in arrays))
+        except np.linalg.LinAlgError as error:
+            message = f"{function.__name__}: {str(error).lower()} (shape {arrays[0].shape}); {fix}"
+            raise np.linalg.LinAlgError(message) from None
+        if isinstance(result, tuple):
+            return tuple(np.asarray(each, arrays[0].dtype) for each in result)
+        return np.asarray(result, arrays[0].dtype)
+
+    return kernel
+
+
+def _square(op: str, a: Any) -> Tensor:
+    a = floating(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"{op}: needs a square matrix, or a batch of them in the last two axes, not shape {a.shape}")
+    return a
+
+
+def _per_matrix(x: Tensor) -> Tensor:
+    return reshape_op(x, (*x.shape, 1, 1))
+
+
+def _symmetric(a: Tensor) -> Tensor:
+    return (a + a.mT) / 2
+
+
+def _identity_like(a: Tensor) -> Any:
+    return np.eye(a.shape[-1], dtype=a.dtype)
+
+
+def _solved_layout(a: Layout, b: Layout) -> Layout:
+    return broadcast_shapes("solve", a[0][:-2], b[0][:-2]) + b[0][-2:], a[1]
+
+
+_REGULARISE = "add a small multiple of the identity"
+
+solve_op = define(
+    "solve",
+    "The x for which a @ x = b.",
+    numpy=_lapack(np.linalg.solve, _REGULARISE),
+    infer=_solved_layout,
+    a=lambda g, a, out: -solve_op(a.mT, g) @ out.mT,
+    b=lambda g, a: solve_op(a.mT, g),
+)
+inv_op = define(
+    "inv",
+    "The inverse of a matrix.",
+    numpy=_lapack(np.linalg.inv, _REGULARISE),
+    infer=lambda a: a,
+    a=lambda g, out: -out.mT @ g @ out.mT,
+)
+
+
+def _cofactors(a: Any) -> Any:
+    """det(a) · inv(a)ᵀ by way of singular values, where nothing is divided by a zero."""
+    finite = np.isfinite(a).all((-2, -1), keepdims=True)
+    u, s, vt = np.linalg.svd(np.where(finite, a, 0))
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
+    signs = np.sign(np.linalg.det(u) * np.linalg.det(vt))[..., None, None]
+    return np.where(finite, signs * (u * others[..., None, :]) @ vt, np.nan)
+
+
+def _cofactors_rule(g: Tensor, a: Tensor) -> Tensor:
+    # The determinant is linear in each row, so its derivative along g is the sum of the determinants that have one
+    # row from g. Their cofactors, but for that row's, are its second derivative, singular or not.
+    count, rows = a.shape[-1], (*a.shape[:-2], 1, *a.shape[-2:])
+    swapped = np.eye(count, dtype=bool).reshape(count, count, 1)
+    each = cofactors(where(swapped, reshape_op(g, rows), reshape_op(a, rows)))
+    return reductions.sum(where(swapped, 0, each), -3)
+
+
+cofactors = define(
+    "cofactors",
+    "The matrix of cofactors, which is the gradient of the determinant.",
+    numpy=_lapack(_cofactors),
+    infer=lambda a: a,
+    a=_cofactors_rule,
+)
+det_op = define(
+    "det",
+    "The determinant.",
+    numpy=_lapack(np.linalg.det),
+    infer=lambda a: (a[0][:-2], a[1]),
+    a=lambda g, a: _per_matrix(g) * cofactors(a),
+)
+slogdet_op = define(
+    "slogdet",
+    "The sign of the determinant, and the logarithm of its absolute value.",
+    several=True,
+    numpy=_lapack(np.linalg.slogdet),
+    infer=lambda a: [(a[0][:-2], a[1])] * 2,
+    a=lambda g, a: _per_matrix(g[1]) * inv_op(a).mT,
+)
+
+
+def _cholesky_rule(g: Tensor, out: Tensor) -> Tensor:
+    lower_half = np.tri(out.shape[-1], dtype=out.dtype) - _identity_like(out) / 2
+    return _symmetric(solve_op(out.mT, solve_op(out.mT, (out.mT @ g) * lower_half).mT))
+
+
+def _eigh_rule(g: tuple[Tensor, Tensor], out: tuple[Tensor, Tensor]) -> Tensor:
+    values, vectors = out
+    row, column = (*values.shape[:-1], 1, values.shape[-1]), (*values.shape, 1)
+    gaps, turning = reshape_op(values, row) - reshape_op(values, column), vectors.mT @ g[1]
+    turning = (turning - turning.mT) / 2
+    # Equal eigenvalues leave their vectors free to turn, which is harmless only if the result does not depend on it.
+    gaps = where((gaps == 0) & (turning == 0), 1, gaps)
+    return vectors @ (turning / gaps + reshape_op(g[0], row) * _identity_like(vectors)) @ vectors.mT
+
+
+cholesky_op = define(
+    "cholesky",
+    "The lower triangular L for which L @ Lᵀ is the symmetric part of a.",
+    numpy=_lapack(np.linalg.cholesky, _REGULARISE),
+    infer=lambda a: a,
+    a=_cholesky_rule,
+)
+eigh_op = define(
+    "eigh",
+    "The eigenvalues of a symmetric matrix, rising, and its eigenvectors as columns.",
+    several=True,
+    numpy=_lapack(np.linalg.eigh),
+    infer=lambda a: [(a[0][:-1], a[1]), a],
+    a=_eigh_rule,
+)
+
+
+def solve(a: Any, b: Any) -> Tensor:
+    """The x for which `a @ x = b`, where `b` is one vector, a matrix or a batch of matrices."""
+    a, b = _square("solve", a), as_tensor(b)
+    if b.shape[-2:][:1] != a.shape[-1:]:
+        raise ValueError(
+            f"solve: a of shape {a.shape} needs b of shape ({a.shape[-1]},) or (..., {a.shape[-1]}, k), not {b.shape}"
+        )
+    if b.ndim > 1:
+        return solve_op(a, b)
+    return reshape_op(solve_op(a, reshape_op(b, (b.size, 1))), a.shape[:-1])
+
+
+def inv(a: Any) -> Tensor:
+    """The inverse of `a`."""
+    return inv_op(_square("inv", a))
+
+
+def det(a: Any) -> Tensor:
+    """The determinant of `a`. Its derivatives are right for singular matrices too."""
+    return det_op(_square("det", a))
+
+
+def slogdet(a: Any) -> tuple[Tensor, Tensor]:
+    """The sign of the determinant of `a`, and the logarithm of its absolute value."""
+    return slogdet_op(_square("slogdet", a))
+
+
+def cholesky(a: Any, *, upper: bool = False) -> Tensor:
+    """The triangular L for which `L @ L.T` is the positive definite `a`.
+
+    It factorises (a + aᵀ) / 2, so that the gradient is symmetric and is that of the value returned.
+    """
+    factor = cholesky_op(_symmetric(_square("cholesky", a)))
+    return factor.mT if upper else factor
+
+
+def eigh(a: Any) -> tuple[Tensor, Tensor]:
+    """The rising eigenvalues of (a + aᵀ) / 2, and its eigenvectors as columns."""
+    return eigh_op(_symmetric(_square("eigh", a)))
+
+
+@composite
+def matrix_power(a: Any, n: int) -> Tensor:
+    """`a` multiplied by itself `n` times, or its inverse −`n` times."""
+    a, n = as_tensor(a), whole("matrix_power", "n", n)
+    _square("matrix_power", a)
+    if n < 0:
+        return matrix_power(inv(a), -n)
+    if n < 2:
+        return identity(a) if n else broadcast_to(_identity_like(a), a.shape)
+    half = matrix_power(a @ a, n // 2)
+    return half @ a if n % 2 else half
+
+
+def _vector_norm(x: Tensor, ord: Any, axes: Shape) -> Tensor:
+    if ord in (None, 2, "fro"):
+        return root_of_squares(reductions.sum_op(square(x), axes, True))
+    if ord in (math.inf, -math.inf):
+        return (reductions.max_op if ord > 0 else reductions.min_op)(abs(x), axes, True)
+    if ord in (0, 1):
+        return reductions.sum_op(abs(x) if ord else in_dtype(x != 0, x.dtype), axes, True)
+    # Zeros are kept out of both powers, where their slope could be infinite.
+    total = reductions.sum_op(where(x == 0, 0 if ord > 0 else math.inf, where(x == 0, 1, abs(x)) ** ord), axes, True)
+    return where(total == 0, 0, where(total == 0, 1, total) ** (1 / ord))
+
+
+def _matrix_norm(x: Tensor, ord: Any, rows: int, columns: int) -> Tensor:
+    if ord in (2, -2, "nuc"):
+        a = moveaxis(x, (rows, columns), (-2, -1))
+        squares = abs(eigh_op(a @ a.mT if a.shape[-2] < a.shape[-1] else a.mT @ a)[0])
+        values = root_of_squares(squares if ord == "nuc" else take_op(squares, [-1 if ord == 2 else 0], a.ndim - 2))
+        return reshape_op(reductions.sum(values, -1), kept(x.shape, (rows, columns)))
+    if ord not in (1, -1, math.inf, -math.inf):
+        raise ValueError(f'norm: for a matrix, ord must be "fro", "nuc", ±1, ±2 or ±inf, not {ord!r}')
+    summed, compared = (rows, columns) if abs(ord) == 1 else (columns, rows)
+    sums = reductions.sum_op(abs(x), (summed,), True)
+    return (reductions.max_op if ord > 0 else reductions.min_op)(sums, (compared,), True)
+
+
+@composite
+def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """A vector norm along one axis, or a matrix norm over two; by default √sum(x²). Its gradient at zero is 0."""
+    x = floating(x)
+    axes, wide = axes_of("norm", axis, x.shape), reductions.widened(x)
+    if ord is None or (ord == "fro" and len(axes) == 2) or (len(axes) == 1 and not isinstance(ord, str)):
+        result = _vector_norm(wide, ord, axes)
+    elif len(axes) == 2:
+        rows, columns = (each % x.ndim for each in axis) if isinstance(axis, (tuple, list)) else axes
+        result = _matrix_norm(wide, ord, rows, columns)
+    else:
+        raise ValueError(f"norm: ord={ord!r} does not suit axes {axes} of shape {x.shape}; name one axis or two")
+    shape = tuple(extent for each, extent in enumerate(result.shape) if keepdims or each not in axes)
+    return in_dtype(in_shape(result, shape), x.dtype)

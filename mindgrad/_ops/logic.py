@@ -1,0 +1,77 @@
+"""Comparisons, tests and `where`: how code chooses between values without branching on them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mindgrad import _core
+from mindgrad._core import Tensor
+from mindgrad._ops.casts import in_dtype
+from mindgrad._ops.dtypes import bool_
+from mindgrad._ops.primitive import composite, define
+
+__all__ = [
+    "equal",
+    "greater",
+    "greater_equal",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "less",
+    "less_equal",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "not_equal",
+    "where",
+]
+
+equal = define("equal", "Whether a = b.", a=None, b=None)
+not_equal = define("not_equal", "Whether a ≠ b.", a=None, b=None)
+less = define("less", "Whether a < b.", a=None, b=None)
+less_equal = define("less_equal", "Whether a ≤ b.", a=None, b=None)
+greater = define("greater", "Whether a > b.", a=None, b=None)
+greater_equal = define("greater_equal", "Whether a ≥ b.", a=None, b=None)
+
+for _op in (equal, not_equal, less, less_equal, greater, greater_equal):
+    _core.bind_operator(_op)
+
+isnan = define("isnan", "Whether x is NaN.", x=None)
+isinf = define("isinf", "Whether x is infinite.", x=None)
+isfinite = define("isfinite", "Whether x is neither NaN nor infinite.", x=None)
+logical_not = define("logical_not", "Whether x is zero.", x=None)
+logical_and = define("logical_and", "Whether both a and b are non-zero.", a=None, b=None)
+logical_or = define("logical_or", "Whether a or b is non-zero.", a=None, b=None)
+
+where_op = define(
+    "where",
+    "a where the condition holds, and b elsewhere.",
+    uncast=("condition",),
+    condition=None,
+    a=lambda g, condition: where(condition, g, 0),
+    b=lambda g, condition: where(condition, 0, g),
+)
+
+
+def where(condition: Any, a: Any, b: Any) -> Tensor:
+    """`a` where `condition` holds, and `b` elsewhere.
+
+    Both arms are differentiated, and 0 · inf is NaN. So guard an arm's input, not its result:
+    `sqrt(where(x > 0, x, 1))`.
+    """
+    return where_op(in_dtype(condition, bool_), a, b)
+
+
+@composite
+def logical_xor(a: Any, b: Any) -> Tensor:
+    """Whether exactly one of a and b is non-zero."""
+    return not_equal(in_dtype(a, bool_), in_dtype(b, bool_))
+
+
+@composite
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
+    """Whether |a − b| ≤ atol + rtol · |b|."""
+    a, b = _core.as_tensor(a) * 1.0, _core.as_tensor(b) * 1.0
+    return logical_or(a == b, logical_and(abs(a - b) <= atol + rtol * abs(b), isfinite(b)))

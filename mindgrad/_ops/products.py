@@ -1,0 +1,108 @@
+"""The matrix product, and the other sums of products, which all come down to it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from mindgrad import _core
+from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops.axes import Shape, axis_of, whole, wholes
+from mindgrad._ops.primitive import composite, define
+from mindgrad._ops.rearranging import roll
+from mindgrad._ops.shapes import in_order, in_shape, matrix_transpose, reshape_op
+
+__all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "tensordot"]
+
+
+def _left_rule(g: Tensor, b: Tensor, a_shape: Shape) -> Tensor:
+    if b.ndim == 1:
+        return in_shape(g, (*g.shape, 1) if g.ndim else ()) * b
+    if len(a_shape) == 1 and b.ndim > 2:
+        g = reshape_op(g, (*g.shape[:-1], 1, g.shape[-1]))
+    return g @ matrix_transpose(b)
+
+
+def _right_rule(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
+    if a.ndim == 1:
+        if len(b_shape) == 1:
+            return g * a
+        return reshape_op(a, (a.size, 1)) * reshape_op(g, (*g.shape[:-1], 1, g.shape[-1]))
+    if len(b_shape) <= 2:  # a batch that shares b is one tall matrix, which saves summing over the batch afterwards
+        rows = math.prod(a.shape[:-1])
+        a, g = in_shape(a, (rows, a.shape[-1])), in_shape(g, (rows, *b_shape[1:]))
+    return matrix_transpose(a) @ g
+
+
+matmul = define(
+    "matmul",
+    "The matrix product a @ b. Leading axes are a batch and broadcast; a vector is a row on the left, else a column.",
+    a=_left_rule,
+    b=_right_rule,
+)
+_core.bind_operator(matmul)
+
+
+def _contract(op: str, a: Tensor, b: Tensor, a_axes: Any, b_axes: Any) -> Tensor:
+    left = [axis_of(op, axis, a.shape) for axis in wholes(op, "axes", a_axes)]
+    right = [axis_of(op, axis, b.shape) for axis in wholes(op, "axes", b_axes)]
+    summed = [a.shape[axis] for axis in left]
+    if summed != [b.shape[axis] for axis in right] or len(set(left)) + len(set(right)) < 2 * len(left):
+        raise ValueError(
+            f"{op}: axes {left} of shape {a.shape} and {right} of {b.shape} must pair off, equal in extent"
+        )
+    a = in_order(a, [axis for axis in range(a.ndim) if axis not in left] + left)
+    b = in_order(b, right + [axis for axis in range(b.ndim) if axis not in right])
+    rows, depth, columns = a.shape[: a.ndim - len(left)], math.prod(summed), b.shape[len(right) :]
+    return in_shape(in_shape(a, (math.prod(rows), depth)) @ in_shape(b, (depth, math.prod(columns))), rows + columns)
+
+
+@composite
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+    """The sum of products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
+    if not isinstance(axes, (tuple, list)):
+        count = whole("tensordot", "axes", axes)
+        axes = range(-count, 0), range(count)
+    return _contract("tensordot", as_tensor(a), as_tensor(b), *axes)
+
+
+@composite
+def dot(a: Any, b: Any) -> Tensor:
+    """The sum of products over the last axis of `a` and the last but one of `b`, or its only one."""
+    a, b = as_tensor(a), as_tensor(b)
+    if not a.ndim or not b.ndim:
+        return a * b
+    return a @ b if b.ndim <= 2 else _contract("dot", a, b, -1, -2)
+
+
+@composite
+def inner(a: Any, b: Any) -> Tensor:
+    """The sum of products over the last axes."""
+    a, b = as_tensor(a), as_tensor(b)
+    return _contract("inner", a, b, -1, -1) if a.ndim and b.ndim else a * b
+
+
+@composite
+def outer(a: Any, b: Any) -> Tensor:
+    """The matrix of all products of an element of `a` and an element of `b`."""
+    a, b = as_tensor(a), as_tensor(b)
+    return reshape_op(a, (a.size, 1)) * in_shape(b, (b.size,))
+
+
+@composite
+def kron(a: Any, b: Any) -> Tensor:
+    """The Kronecker product: a copy of `b` in the place of each element of `a`, scaled by it."""
+    a, b = as_tensor(a), as_tensor(b)
+    pairs = list(zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape, strict=True))
+    a = reshape_op(a, tuple(each for extent, _ in pairs for each in (extent, 1)))
+    b = reshape_op(b, tuple(each for _, extent in pairs for each in (1, extent)))
+    return reshape_op(a * b, tuple(map(math.prod, pairs)))
+
+
+@composite
+def cross(a: Any, b: Any) -> Tensor:
+    """The cross product of 3-vectors along the last axis."""
+    a, b = as_tensor(a), as_tensor(b)
+    if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
+        raise ValueError(f"cross: the last axes of shapes {a.shape} and {b.shape} must both have extent 3")
+    return roll(a * roll(b, -1, -1) - roll(a, -1, -1) * b, -1, -1)

@@ -1,0 +1,180 @@
+"""Ops that copy elements to new places: padding, repeating, reversing, and the parts of a matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops.axes import Axes, axes_of, axis_of, replaced, shape_of, whole, wholes
+from mindgrad._ops.casts import identity, in_dtype
+from mindgrad._ops.dtypes import int64
+from mindgrad._ops.joining import concatenate_op
+from mindgrad._ops.logic import where_op
+from mindgrad._ops.primitive import composite
+from mindgrad._ops.shapes import broadcast_op, in_order, in_shape, ravel, reshape_op
+from mindgrad._ops.slicing import narrow, slice_op, take_op, unslice
+
+__all__ = ["diag", "diagonal", "diff", "flip", "meshgrid", "pad", "repeat", "roll", "tile", "tril", "triu"]
+
+_COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
+
+
+@composite
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Tensor:
+    """`x` with `(before, after)` more entries along each axis.
+
+    `mode` is "constant", which fills them with the one number `constant_values`, "edge", "reflect", "symmetric" or
+    "wrap".
+    """
+    x, given = as_tensor(x), np.asarray(pad_width)
+    if given.dtype.kind not in "iu" or (given < 0).any() or given.shape not in _width_shapes(x.ndim):
+        raise ValueError(
+            f"pad: {pad_width!r} does not suit shape {x.shape}; "
+            "give one (before, after) pair of non-negative integers, or one pair per axis"
+        )
+    widths = np.broadcast_to(given, (x.ndim, 2)).astype(int64)
+    if mode in _COPYING_MODES:
+        x = identity(x)
+        for axis, width in enumerate(widths):
+            if width.any():
+                x = take_op(x, np.pad(np.arange(x.shape[axis], dtype=int64), width, mode), axis)  # type: ignore[call-overload]
+        return x
+    if mode != "constant":
+        raise ValueError(f"pad: mode {mode!r} is not one of constant, {', '.join(_COPYING_MODES)}")
+    place = widths[:, 0].copy(), x.shape, (1,) * x.ndim, tuple((widths.sum(axis=1) + x.shape).astype(int).tolist())
+    if type(constant_values) in (int, float) and constant_values == 0:
+        return unslice(x, *place)
+    fill = in_dtype(constant_values, x.dtype)
+    if fill.ndim:
+        raise ValueError(f"pad: constant_values must be one number, not of shape {fill.shape}; pad once for each")
+    return where_op(unslice(broadcast_op(True, x.shape), *place), unslice(x, *place), fill)
+
+
+def _width_shapes(rank: int) -> list[tuple[int, ...]]:
+    return [(), (1,), (2,), (1, 1), (1, 2), (rank, 1), (rank, 2)]
+
+
+@composite
+def tile(x: Any, reps: Any) -> Tensor:
+    """The whole of `x`, repeated `reps` times along each axis."""
+    x, reps = as_tensor(x), shape_of("tile", reps)
+    pairs = list(zip((1,) * (x.ndim - len(reps)) + reps, (1,) * (len(reps) - x.ndim) + x.shape, strict=True))
+    x = reshape_op(x, tuple(each for _, extent in pairs for each in (1, extent)))
+    x = broadcast_op(x, tuple(each for pair in pairs for each in pair))
+    return reshape_op(x, tuple(count * extent for count, extent in pairs))
+
+
+@composite
+def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    """Each entry of `x` along `axis`, or of the flattened `x`, repeated so many times."""
+    x = ravel(x) if axis is None else as_tensor(x)
+    axis, counts = axis_of("repeat", axis or 0, x.shape), wholes("repeat", "repeats", repeats)
+    if len(counts) not in (1, x.shape[axis]) or min(counts, default=0) < 0:
+        raise ValueError(f"repeat: give one count, or {x.shape[axis]} for shape {x.shape}, none negative; got {counts}")
+    return take_op(x, np.repeat(np.arange(x.shape[axis], dtype=int64), counts), axis)
+
+
+@composite
+def flip(x: Any, axis: Axes = None) -> Tensor:
+    """`x` reversed along these axes, or along all."""
+    x = as_tensor(x)
+    axes = axes_of("flip", axis, x.shape)
+    step = tuple(-1 if each in axes and extent else 1 for each, extent in enumerate(x.shape))
+    start = np.array([extent - 1 if way < 0 else 0 for extent, way in zip(x.shape, step, strict=True)], int64)
+    return slice_op(x, start, x.shape, step, x.shape)
+
+
+@composite
+def roll(x: Any, shift: Any, axis: Axes = None) -> Tensor:
+    """`x` shifted along these axes, or flattened and shifted. What leaves at one end comes back at the other."""
+    x = as_tensor(x)
+    if axis is None:
+        return reshape_op(roll(ravel(x), shift, 0), x.shape)
+    for places, each in np.broadcast(wholes("roll", "shift", shift), wholes("roll", "axis", axis)):
+        each = axis_of("roll", each, x.shape)
+        x = take_op(x, np.roll(np.arange(x.shape[each], dtype=int64), places), each)
+    return x
+
+
+@composite
+def diff(x: Any, n: int = 1, axis: int = -1) -> Tensor:
+    """The differences between neighbours along an axis, taken `n` times."""
+    x = as_tensor(x)
+    axis = axis_of("diff", axis, x.shape)
+    if whole("diff", "n", n) < 0:
+        raise ValueError(f"diff: n must not be negative, but is {n}")
+    for _ in range(n):
+        count = max(x.shape[axis] - 1, 0)
+        later, earlier = narrow(x, axis, 1, count), narrow(x, axis, 0, count)
+        x = later != earlier if x.dtype.kind == "b" else later - earlier
+    return x if n else identity(x)
+
+
+def shifted(x: Tensor, axis: int, places: int, fill: Any) -> Tensor:
+    """`x` moved towards the end of an axis, with `fill` coming in at the start."""
+    places = min(places, x.shape[axis])
+    start = broadcast_op(np.array(fill, x.dtype), replaced(x.shape, axis, places))
+    return concatenate_op(start, narrow(x, axis, 0, x.shape[axis] - places), axis)
+
+
+@composite
+def meshgrid(*vectors: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
+    """One grid of coordinates per vector. "xy" has the first vector run along the columns, "ij" down the rows."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'meshgrid: indexing must be "xy" or "ij", not {indexing!r}')
+    lines, axes = list(map(as_tensor, vectors)), list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape, ones = tuple(lines[axis].size for axis in axes), (1,) * len(axes)
+    return tuple(
+        broadcast_op(reshape_op(line, replaced(ones, axis, line.size)), shape)
+        for line, axis in zip(lines, axes, strict=True)
+    )
+
+
+@composite
+def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """The diagonal over two axes, as the last axis. A positive `offset` is above the main diagonal."""
+    x = as_tensor(x)
+    axes_of("diagonal", (axis1, axis2), x.shape)
+    pair = [axis1 % x.ndim, axis2 % x.ndim]
+    x = in_order(x, [axis for axis in range(x.ndim) if axis not in pair] + pair)
+    *batch, rows, columns = x.shape
+    count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    start = offset if offset >= 0 else -offset * columns
+    return narrow(in_shape(x, (*batch, rows * columns)), len(batch), start, count, columns + 1)
+
+
+@composite
+def diag(x: Any, k: int = 0) -> Tensor:
+    """A matrix with the vector `x` on its `k`-th diagonal, or that diagonal of the matrix `x`."""
+    x = as_tensor(x)
+    if x.ndim == 2:
+        return diagonal(x, k)
+    if x.ndim != 1:
+        raise ValueError(f"diag: needs a vector or a matrix, not shape {x.shape}; for a batch, use diagonal")
+    side = x.size + abs(k)
+    start = np.array([k if k >= 0 else -k * side], int64)
+    return reshape_op(unslice(x, start, x.shape, (side + 1,), (side * side,)), (side, side))
+
+
+def _lower(op: str, x: Tensor, k: int) -> Any:
+    if x.ndim < 2:
+        raise ValueError(f"{op}: needs a matrix or a batch of them, not shape {x.shape}")
+    return np.tri(x.shape[-2], x.shape[-1], whole(op, "k", k), dtype=bool)
+
+
+@composite
+def tril(x: Any, k: int = 0) -> Tensor:
+    """`x` with zeros above its `k`-th diagonal."""
+    x = as_tensor(x)
+    return where_op(_lower("tril", x, k), x, False)
+
+
+@composite
+def triu(x: Any, k: int = 0) -> Tensor:
+    """`x` with zeros below its `k`-th diagonal."""
+    x = as_tensor(x)
+    return where_op(_lower("triu", x, k - 1), False, x)

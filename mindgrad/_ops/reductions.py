@@ -1,0 +1,252 @@
+"""Ops that combine the elements along some axes. `axis=None` means all, and `keepdims` leaves them with extent 1."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops.axes import Axes, Shape, axes_of, axis_of, kept, replaced
+from mindgrad._ops.casts import floating, identity, in_dtype, stop_gradient
+from mindgrad._ops.dtypes import bool_, dtype_of, float16, float32, int64
+from mindgrad._ops.elementwise import exp, log, root_of_squares, square
+from mindgrad._ops.logic import isfinite, logical_not, where
+from mindgrad._ops.primitive import composite, define
+from mindgrad._ops.rearranging import diagonal, flip, shifted
+from mindgrad._ops.shapes import in_order, in_shape, ravel, reshape_op, spread
+
+__all__ = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "average",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "std",
+    "sum",
+    "trace",
+    "var",
+]
+
+_REDUCING = ("axis", "keepdims")
+
+
+def _aligned(reduced: Tensor, x_shape: Shape, axis: tuple[int, ...]) -> Tensor:
+    """A reduction's result, or its gradient, in a shape that broadcasts against the input."""
+    leading = axis == tuple(range(len(axis)))
+    return reduced if leading else in_shape(reduced, kept(x_shape, axis))
+
+
+def count_along(shape: Shape, axis: tuple[int, ...]) -> int:
+    return math.prod(shape[each] for each in axis)
+
+
+def widened(x: Tensor) -> Tensor:
+    """float16 overflows at 65,504, which a count or a sum of squares soon passes."""
+    return in_dtype(x, float32) if x.dtype == float16 else x
+
+
+def _extreme_rule(g: Tensor, x: Tensor, out: Tensor, axis: tuple[int, ...]) -> Tensor:
+    winners = in_dtype(x == _aligned(out, x.shape, axis), widened(g).dtype)
+    return winners * (_aligned(g, x.shape, axis) / sum_op(winners, axis, True))
+
+
+def _product_rule(g: Tensor, x: Tensor, axis: tuple[int, ...]) -> Tensor:
+    # The product of the others is what lies before times what lies after. `out / x` would fail at a zero.
+    order = [*axis, *(each for each in range(x.ndim) if each not in axis)]
+    moved = in_order(x, order)
+    rows = in_shape(moved, (count_along(x.shape, axis), *moved.shape[len(axis) :]))
+    before, after = cumprod(shifted(rows, 0, 1, 1), 0), flip(cumprod(shifted(flip(rows, 0), 0, 1, 1), 0), 0)
+    others = in_order(in_shape(before * after, moved.shape), [order.index(each) for each in range(x.ndim)])
+    return _aligned(g, x.shape, axis) * others
+
+
+def _reduced_layout(x: tuple[Shape, Any], axis: tuple[int, ...], keepdims: bool) -> tuple[Shape, Any]:
+    shape = kept(x[0], axis) if keepdims else tuple(extent for each, extent in enumerate(x[0]) if each not in axis)
+    return shape, x[1]
+
+
+sum_op = define(
+    "sum",
+    "The sum along some axes.",
+    attributes=_REDUCING,
+    x=lambda g, x_shape, axis: spread(_aligned(g, x_shape, axis), x_shape),
+)
+mean_op = define(
+    "mean",
+    "The mean along some axes.",
+    attributes=_REDUCING,
+    casts="float",
+    x=lambda g, x_shape, axis: spread(_aligned(widened(g) / count_along(x_shape, axis), x_shape, axis), x_shape),
+)
+max_op = define("max", "The largest element along some axes.", attributes=_REDUCING, x=_extreme_rule)
+min_op = define("min", "The smallest element along some axes.", attributes=_REDUCING, x=_extreme_rule)
+argmax_op = define("argmax", "The index of the first largest element.", attributes=_REDUCING, x=None)
+argmin_op = define("argmin", "The index of the first smallest element.", attributes=_REDUCING, x=None)
+prod_op = define(
+    "prod",
+    "The product along some axes.",
+    attributes=_REDUCING,
+    numpy=lambda x, axis, keepdims: np.asarray(np.prod(x, axis, keepdims=keepdims)),
+    infer=_reduced_layout,
+    x=_product_rule,
+)
+cumsum_op = define(
+    "cumsum",
+    "The running sum along an axis.",
+    attributes=("axis",),
+    numpy=lambda x, axis: np.cumsum(x, axis, float32 if x.dtype == float16 else None).astype(x.dtype, copy=False),
+    infer=lambda x, axis: x,
+    x=lambda g, axis: flip(cumsum_op(flip(g, axis), axis), axis),
+)
+
+
+def _accumulating(x: Any, dtype: Any) -> Tensor:
+    """Sums and products of integers and booleans are int64."""
+    x = as_tensor(x) if dtype is None else in_dtype(x, dtype_of(dtype))
+    return x if x.dtype.kind == "f" else in_dtype(x, int64)
+
+
+def sum(x: Any, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The sum along `axis`, of `x` cast to `dtype` if that is given."""
+    x = as_tensor(x) if dtype is None else in_dtype(x, dtype_of(dtype))
+    return sum_op(x, axes_of("sum", axis, x.shape), bool(keepdims))
+
+
+def mean(x: Any, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The mean along `axis`, of `x` cast to `dtype` if that is given."""
+    x = as_tensor(x) if dtype is None else in_dtype(x, dtype_of(dtype))
+    return mean_op(x, axes_of("mean", axis, x.shape), bool(keepdims))
+
+
+def max(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The largest element along `axis`. Ties share the gradient evenly."""
+    x = as_tensor(x)
+    return max_op(x, axes_of("max", axis, x.shape), bool(keepdims))
+
+
+def min(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The smallest element along `axis`. Ties share the gradient evenly."""
+    x = as_tensor(x)
+    return min_op(x, axes_of("min", axis, x.shape), bool(keepdims))
+
+
+def _position(op: Any, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+    if axis is None:
+        return in_shape(op(in_shape(x, (x.size,)), 0, False), (1,) * x.ndim if keepdims else ())
+    return op(x, axis_of(op.name, axis, x.shape), bool(keepdims))
+
+
+def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first largest element along `axis`, or in the flattened `x`."""
+    return _position(argmax_op, as_tensor(x), axis, keepdims)
+
+
+def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first smallest element along `axis`, or in the flattened `x`."""
+    return _position(argmin_op, as_tensor(x), axis, keepdims)
+
+
+def prod(x: Any, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The product along `axis`. Its derivatives are exact at zeros."""
+    x = _accumulating(x, dtype)
+    return prod_op(x, axes_of("prod", axis, x.shape), bool(keepdims))
+
+
+def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """The running sum along `axis`, or of the flattened `x`."""
+    x = _accumulating(ravel(x) if axis is None else x, dtype)
+    return cumsum_op(x, axis_of("cumsum", axis or 0, x.shape))
+
+
+@composite
+def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """The running product along `axis`, or of the flattened `x`. Its derivatives are exact at zeros."""
+    x = _accumulating(ravel(x) if axis is None else x, dtype)
+    axis = axis_of("cumprod", axis or 0, x.shape)
+    if x.shape[axis] < 2:
+        return identity(x)
+    for doubling in range((x.shape[axis] - 1).bit_length()):
+        x = x * shifted(x, axis, 2**doubling, 1)
+    return x
+
+
+def _variance(op: str, x: Tensor, axis: Axes, ddof: float, keepdims: bool) -> Tensor:
+    x, axes = widened(x), axes_of(op, axis, x.shape)
+    freedom = count_along(x.shape, axes) - ddof
+    return sum_op(square(x - mean_op(x, axes, True)), axes, bool(keepdims)) / (freedom if freedom > 0 else 0)
+
+
+@composite
+def var(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The sum of squared deviations from the mean, divided by n − `ddof`."""
+    x = floating(x)
+    return in_dtype(_variance("var", x, axis, ddof, keepdims), x.dtype)
+
+
+@composite
+def std(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The square root of `var`. Its gradient is 0 where all elements are equal."""
+    x = floating(x)
+    return in_dtype(root_of_squares(_variance("std", x, axis, ddof, keepdims)), x.dtype)
+
+
+@composite
+def logsumexp(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """log(sum(exp(x))), without overflow."""
+    x = floating(x)
+    axes = axes_of("logsumexp", axis, x.shape)
+    if not x.size:
+        return log(sum_op(x, axes, bool(keepdims)))
+    # The result does not depend on the shift, so no gradient needs to flow through it.
+    peak = max_op(stop_gradient(x), axes, True)
+    shift = where(isfinite(peak), peak, 0)
+    total = sum_op(exp(widened(x - shift)), axes, bool(keepdims))
+    return in_dtype(log(total), x.dtype) + in_shape(shift, total.shape)
+
+
+@composite
+def average(x: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The mean along `axis`, weighted by `weights` of the shape of `x`, or by a vector along that axis."""
+    if weights is None:
+        return mean(x, axis, keepdims=keepdims)
+    x, weights = as_tensor(x), as_tensor(weights)
+    axes = axes_of("average", axis, x.shape)
+    if weights.shape != x.shape:
+        if len(axes) != 1 or weights.shape != (x.shape[axes[0]],):
+            raise ValueError(f"average: weights of shape {weights.shape} match neither {x.shape} nor its axis={axis}")
+        weights = reshape_op(weights, replaced((1,) * x.ndim, axes[0], weights.size))
+    return sum_op(x * weights, axes, bool(keepdims)) / sum_op(weights, axes, bool(keepdims))
+
+
+@composite
+def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """The sum along a diagonal."""
+    return sum(diagonal(x, offset, axis1, axis2), -1)
+
+
+@composite
+def count_nonzero(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """How many elements along `axis` are not zero."""
+    return sum(in_dtype(x, bool_), axis, keepdims=keepdims)
+
+
+@composite
+def any(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Whether some element along `axis` is not zero."""
+    return count_nonzero(x, axis, keepdims) > 0
+
+
+@composite
+def all(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Whether no element along `axis` is zero."""
+    return count_nonzero(logical_not(x), axis, keepdims) == 0

@@ -1,0 +1,103 @@
+"""The ops under indexing. They come in pairs, each the other's derivative: one reads, one writes into zeros."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops.axes import axis_of, kept, replaced
+from mindgrad._ops.casts import in_dtype
+from mindgrad._ops.dtypes import int64
+from mindgrad._ops.primitive import composite, define
+from mindgrad._ops.shapes import broadcast_shapes, in_shape
+
+__all__ = ["take", "take_along_axis"]
+
+# `start` is an input and not an attribute, so that `xs[t]` is one signature for every t.
+slice_op = define(
+    "slice",
+    "Evenly spaced elements of x along each axis.",
+    attributes=("size", "step", "shape"),
+    casts="none",
+    x=lambda g, start, size, step, x_shape: unslice(g, start, size, step, x_shape),
+    start=None,
+)
+unslice = define(
+    "unslice",
+    "Zeros, with x in the place of a slice.",
+    attributes=("size", "step", "shape"),
+    casts="none",
+    x=lambda g, start, size, step, x_shape: slice_op(g, start, size, step, x_shape),
+    start=None,
+)
+take_op = define(
+    "take",
+    "The entries of x at these indices along an axis.",
+    attributes=("axis",),
+    casts="none",
+    x=lambda g, indices, axis, x_shape: scatter_add(g, indices, axis, x_shape[axis]),
+    indices=None,
+)
+scatter_add = define(
+    "scatter_add",
+    "Zeros, with x added at these indices along an axis. Repeated indices add up.",
+    attributes=("axis", "size"),
+    casts="none",
+    x=lambda g, indices, axis: take_op(g, indices, axis),
+    indices=None,
+)
+
+
+def narrow(x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Tensor:
+    """`count` entries along one axis."""
+    size = replaced(x.shape, axis, count)
+    starts = np.array(replaced((0,) * x.ndim, axis, start if count else 0), int64)
+    return slice_op(x, starts, size, replaced((1,) * x.ndim, axis, step), size)
+
+
+def as_indices(op: str, indices: Any) -> Tensor:
+    """Users' indices as an int64 tensor."""
+    tensor = as_tensor(indices)
+    if tensor.dtype.kind != "i" and tensor.size:
+        raise IndexError(f"{op}: indices must be integers, not {tensor.dtype}; convert them with .astype(int)")
+    return in_dtype(tensor, int64)
+
+
+def offsets(op: str, indices: Tensor, shape: tuple[int, ...], axis: int, stride: int) -> Tensor:
+    """`indices * stride`, with negative indices wrapped. Looking it up checks the range, even on a replay."""
+    try:
+        return take_op(np.arange(shape[axis], dtype=int64) * stride, indices, 0)
+    except IndexError:
+        values = indices._peek()
+        bad = values[(values >= shape[axis]) | (values < -shape[axis])].flat[0]
+        raise IndexError(f"{op}: index {bad} is out of range for axis {axis} of shape {shape}") from None
+
+
+def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    """The entries of `x` at `indices` along `axis`, or of the flattened `x`."""
+    x, indices = as_tensor(x), as_indices("take", indices)
+    if axis is None:
+        return take_op(in_shape(x, (x.size,)), indices, 0)
+    return take_op(x, indices, axis_of("take", axis, x.shape))
+
+
+@composite
+def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
+    """For each position along the other axes, the entries of `x` that `indices` has there."""
+    x, indices = as_tensor(x), as_indices("take_along_axis", indices)
+    if axis is None:
+        return take(x, indices)
+    axis = axis_of("take_along_axis", axis, x.shape)
+    if indices.ndim != x.ndim:
+        raise ValueError(
+            f"take_along_axis: indices of shape {indices.shape} need as many axes as shape {x.shape}; "
+            "add the missing one with expand_dims"
+        )
+    broadcast_shapes("take_along_axis", kept(x.shape, [axis]), kept(indices.shape, [axis]))
+    before, stride = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    firsts = np.arange(before, dtype=int64)[:, None] * (x.shape[axis] * stride) + np.arange(stride)
+    positions = offsets("take_along_axis", indices, x.shape, axis, stride) + firsts.reshape(kept(x.shape, [axis]))
+    return take_op(in_shape(x, (x.size,)), positions, 0)

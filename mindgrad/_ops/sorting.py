@@ -1,0 +1,73 @@
+"""Ordering. Only the indices come from a sort; values are then taken by index, which gives their derivative."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops.axes import axis_of, whole
+from mindgrad._ops.casts import floating
+from mindgrad._ops.dtypes import int64
+from mindgrad._ops.logic import isnan, where
+from mindgrad._ops.primitive import composite, define
+from mindgrad._ops.reductions import mean_op
+from mindgrad._ops.shapes import in_shape, ravel
+from mindgrad._ops.slicing import narrow, take_along_axis
+
+__all__ = ["argsort", "median", "sort", "topk"]
+
+
+def _order(x: Any, axis: int, descending: bool) -> Any:
+    if descending:  # sorting the reversed array and reversing the answer keeps ties in their first order
+        return x.shape[axis] - 1 - np.flip(_order(np.flip(x, axis), axis, False), axis)
+    return np.argsort(x, axis, kind="stable").astype(int64, copy=False)
+
+
+argsort_op = define(
+    "argsort",
+    "The indices that put x in order along an axis.",
+    attributes=("axis", "descending"),
+    numpy=_order,
+    infer=lambda x, axis, descending: (x[0], int64),
+    x=None,
+)
+
+
+def argsort(x: Any, axis: int | None = -1, *, descending: bool = False) -> Tensor:
+    """The indices that put `x` in order along `axis`. Ties keep their order, and NaN counts as largest."""
+    x = ravel(x) if axis is None else as_tensor(x)
+    return argsort_op(x, axis_of("argsort", axis or 0, x.shape), bool(descending))
+
+
+@composite
+def sort(x: Any, axis: int | None = -1, *, descending: bool = False) -> Tensor:
+    """`x` in order along `axis`, or flattened and in order."""
+    return take_along_axis(x, argsort(x, axis, descending=descending), axis)
+
+
+@composite
+def topk(x: Any, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+    """The `k` largest (or smallest) elements along `axis`, in order, and their indices."""
+    x, k = as_tensor(x), whole("topk", "k", k)
+    axis = axis_of("topk", axis, x.shape)
+    if not 0 <= k <= x.shape[axis]:
+        raise ValueError(f"topk: k={k} must be from 0 to {x.shape[axis]}, for axis {axis} of shape {x.shape}")
+    indices = narrow(argsort_op(x, axis, bool(largest)), axis, 0, k)
+    return take_along_axis(x, indices, axis), indices
+
+
+@composite
+def median(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The middle element along `axis`, or the mean of the middle two."""
+    x = floating(x)
+    if axis is None:
+        return in_shape(median(ravel(x), 0), (1,) * x.ndim if keepdims else ())
+    axis = axis_of("median", axis, x.shape)
+    count = x.shape[axis]
+    if not count:
+        return mean_op(x, (axis,), bool(keepdims))
+    ordered = sort(x, axis)
+    middle, last = narrow(ordered, axis, (count - 1) // 2, 2 - count % 2), narrow(ordered, axis, count - 1, 1)
+    return mean_op(where(isnan(last), last, middle), (axis,), bool(keepdims))
