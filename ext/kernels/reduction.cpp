@@ -27,6 +27,18 @@ void store_total(std::span<const double> sums, int64_t divisor, DType dtype, voi
   if (dtype == DType::Float16) *static_cast<uint16_t*>(out) = to_half(narrow);
 }
 
+void sum_row(const void* x, int64_t count, DType dtype, void* out) {
+  const int64_t blocks = ceil_div(count, kBlock), block_bytes = kBlock * int64_t(item_size(dtype));
+  const Scratch sums(size_t(blocks) * sizeof(double));
+  parallel_for(blocks, kBlock, [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin; block < end; ++block) {
+      sums.data<double>()[block] =
+          sum_block(bytes_of(x) + block * block_bytes, std::min(kBlock, count - block * kBlock), dtype);
+    }
+  });
+  store_total({sums.data<double>(), size_t(blocks)}, 1, dtype, out);
+}
+
 namespace {
 
 constexpr int64_t kStrip = 256;  // columns that are reduced together
@@ -62,17 +74,7 @@ void sum_floats(const T* x, Around shape, DType dtype, T* out) {
   }
   parallel_for(shape.outer, extent, [&](int64_t begin, int64_t end) {
     if (extent <= kBlock) return floats.sum_rows(x + begin * extent, end - begin, extent, out + begin);
-    const int64_t blocks = ceil_div(extent, kBlock);
-    const Scratch sums(size_t(blocks) * sizeof(double));
-    for (int64_t row = begin; row < end; ++row) {
-      parallel_for(blocks, kBlock, [&](int64_t first, int64_t last) {
-        for (int64_t block = first; block < last; ++block) {
-          const int64_t start = block * kBlock;
-          sums.data<double>()[block] = sum_block(x + row * extent + start, std::min(kBlock, extent - start), dtype);
-        }
-      });
-      store_total({sums.data<double>(), size_t(blocks)}, 1, dtype, out + row);
-    }
+    for (int64_t row = begin; row < end; ++row) sum_row(x + row * extent, extent, dtype, out + row);
   });
 }
 

@@ -9,6 +9,7 @@
 namespace mg {
 
 double sum_block(const void* x, int64_t count, DType dtype);
+void sum_row(const void* x, int64_t count, DType dtype, void* out);
 
 // Writes the sum of the blocks' sums over `divisor`, as one element of `dtype`.
 void store_total(std::span<const double> sums, int64_t divisor, DType dtype, void* out);

@@ -37,6 +37,8 @@ struct FloatRoutines {
   void (*sum_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // columns <= kBlock
   void (*sum_columns)(const void* x, int64_t rows, int64_t columns, int64_t stride, void* out);
   void (*max_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // may overlook NaN
+  // out[i * row + j * column] += x[i * columns + j]
+  void (*add_into)(const void* x, void* out, int64_t row, int64_t column, int64_t rows, int64_t columns);
   void (*multiply)(const Panel& panel);
 };
 
