@@ -121,8 +121,10 @@ Plan make_matmul(const Layout& a, const Layout& b, MatmulForm form) {
   return kernel;
 }
 
-bool matmul_can_add(const Layout& a, const Layout& product, const Layout& addend) {
-  return a.shape.back() <= kDepth && addend.size == product.size;
+bool matmul_can_add(const Layout& a, const Layout& b, const Layout& product, const Layout& addend) {
+  const bool is_bias = b.shape.size() > 1 && addend.size == b.shape.back() && !addend.shape.empty() &&
+                       addend.shape.back() == addend.size;
+  return a.shape.back() <= kDepth && (addend.size == product.size || is_bias);
 }
 
 Planners matmul_planners() { return kPlanners; }

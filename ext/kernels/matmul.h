@@ -14,6 +14,6 @@ struct MatmulForm {
 Plan make_matmul(const Layout& a, const Layout& b, MatmulForm form);
 
 // Whether the folded form gives the very bits of the separate ops.
-bool matmul_can_add(const Layout& a, const Layout& product, const Layout& addend);
+bool matmul_can_add(const Layout& a, const Layout& b, const Layout& product, const Layout& addend);
 
 }  // namespace mg

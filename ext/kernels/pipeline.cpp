@@ -14,11 +14,11 @@ int64_t work_of(Function function) {
 
 Pipeline::Pipeline(Shape shape) : shape_(std::move(shape)), size_(Layout(DType::Bool, shape_).size) {}
 
-int Pipeline::input(const Layout& layout) {
+int Pipeline::input(const Layout& layout, const Shape& broadcast_to) {
   values_.push_back({layout.dtype, layout.size == 1 && size_ > 1, input_count_++});
   const int stored = int(values_.size()) - 1;
   if (layout.size == 1 || layout.size == size_) return stored;
-  walks_.emplace_back(shape_, broadcast_strides(layout.shape, shape_), item_size(layout.dtype));
+  walks_.emplace_back(broadcast_to, broadcast_strides(layout.shape, broadcast_to), item_size(layout.dtype));
   const int gathered = emit(nullptr, {&stored, 1}, layout.dtype, false);
   stages_.back().walk = int(walks_.size()) - 1;
   return gathered;

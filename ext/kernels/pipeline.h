@@ -14,7 +14,8 @@ class Pipeline {
   explicit Pipeline(Shape shape);  // not an empty one
 
   // These give the number of a value. Inputs and outputs are the kernel's, in the order of the calls.
-  int input(const Layout& layout);
+  int input(const Layout& layout) { return input(layout, shape_); }
+  int input(const Layout& layout, const Shape& broadcast_to);  // any shape with as many elements as the pipeline's
   int apply(Function function, std::span<const int> operands, int64_t parameter = 0);
   int apply(Function function, std::initializer_list<int> operands, int64_t parameter = 0) {
     return apply(function, std::span(operands.begin(), operands.size()), parameter);

@@ -1,0 +1,14 @@
+// Runs a sealed tape, with no Python between its instructions: as it stands at first, and optimised once it repeats.
+#pragma once
+
+#include "tape/tape.h"
+
+namespace mg {
+
+// Takes the inputs over, and lets go of each at its last use. Re-entrant. Returns whether the optimised tape ran.
+bool run_tape(Tape& tape, Ref<Array>* inputs, Ref<Array>* outputs);
+
+// Waits until the worker has optimised every tape that it was given.
+void sync();
+
+}  // namespace mg
