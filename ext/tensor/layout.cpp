@@ -38,7 +38,8 @@ Layout::Layout(DType dtype, Shape extents) : dtype(dtype), shape(std::move(exten
   }
   int64_t span = 1;  // leaves out empty axes, so that the strides of an empty tensor cannot overflow either
   for (int64_t extent : shape) {
-    if (extent < 0) throw Error(Error::Value, "shape " + text_of(shape) + " has a negative size; use sizes of 0 or more");
+    if (extent < 0)
+      throw Error(Error::Value, "shape " + text_of(shape) + " has a negative size; use sizes of 0 or more");
     if (extent > kMaxElements / span) {
       throw Error(Error::Value, "shape " + text_of(shape) + " is past the limit of 2**40 elements; use a smaller one");
     }

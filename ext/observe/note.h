@@ -1,0 +1,85 @@
+// What an observer sees of one op or leaf. Notes form a graph beside the nodes, and never change what is computed.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "dispatch/signature.h"
+#include "observe/site.h"
+
+namespace mg {
+
+// An array that observers hold on to, if the budget allows.
+class Kept {
+ public:
+  Kept() = default;
+  explicit Kept(Array* array);
+  Kept(Kept&&) = default;
+  Kept& operator=(Kept&& other) noexcept {
+    std::swap(array_, other.array_);
+    return *this;
+  }
+  ~Kept();
+  Array* get() const { return array_.get(); }
+
+  static void set_budget(size_t bytes);
+  static size_t bytes();
+
+ private:
+  Ref<Array> array_;
+};
+
+// A named stretch of ops, such as one call of a Cell.
+struct Scope : Counted<Scope> {
+  std::string name, kind;
+  uint64_t id = 0;
+  Ref<Scope> parent;
+};
+
+struct Note {
+  enum Flag : uint16_t {
+    Recorded = 1,
+    NoGrad = 2,
+    Read = 4,
+    InBackward = 8,
+    Argument = 16,
+    Adopted = 32,
+    Implicit = 64,
+    Constant = 128,
+    Used = 256,     // a recorded op has read it
+    Claimed = 512,  // a backward pass has reached it
+  };
+  struct Input {
+    Ref<Note> note;
+    uint32_t output = 0;
+  };
+  struct Failure {
+    std::string op, message;
+  };
+
+  uint32_t refs = 0;
+  uint16_t flags = 0;
+  uint32_t input_count = 0, output_count = 0;  // the inputs and the values follow the note in memory
+  uint32_t step = 0;                           // outermost backward passes before it
+  uint32_t unrecorded = 0;                     // the most ops without a gradient on any path to it
+  union {
+    uint64_t id = 0;
+    Note* next_to_die;
+  };
+  Ref<Signature> signature;
+  Ref<Type> type;  // a leaf's
+  uint64_t leaf = 0;
+  Foreign name;
+  Sites sites;
+  Ref<Scope> scope;
+  std::unique_ptr<Failure> failure;
+
+  static Ref<Note> make(size_t inputs, size_t outputs);
+  static void destroy(Note* note);
+
+  std::span<Input> inputs() { return {reinterpret_cast<Input*>(this + 1), input_count}; }
+  std::span<Kept> values() { return {reinterpret_cast<Kept*>(inputs().data() + input_count), output_count}; }
+};
+
+}  // namespace mg

@@ -1,0 +1,183 @@
+// Takes notes of ops and leaves as they happen, and of older ones when they first come into view.
+#include <algorithm>
+#include <unordered_set>
+
+#include "dispatch/host.h"
+#include "dispatch/state.h"
+#include "observe/recorder.h"
+#include "tensor/few.h"
+
+namespace mg {
+
+namespace {
+
+constexpr uint32_t kMaxUnrecorded = 10'000;
+uint32_t step = 0;
+
+Ref<Note> make_input(Type* type, Array* array, Node* leaf) {
+  Ref<Note> note = Note::make(0, 1);
+  note->type = type;
+  note->values()[0] = Kept(array);
+  note->step = step;
+  if (leaf) {
+    note->flags |= Note::Recorded;
+    note->leaf = leaf->id;
+    note->sites = leaf->extras->sites;
+  }
+  return note;
+}
+
+// Values that carry no gradient, such as a detached state, would chain every step of a loop to the one before.
+bool stale(const Note& note) { return note.signature && (note.step != step || note.unrecorded > kMaxUnrecorded); }
+
+Ref<Note> cut_off(const Value& value) {
+  Ref<Note> note = make_input(value.type(), value.array.get(), nullptr);
+  note->sites = value.note->sites;
+  note->name = value.note->name;
+  return note;
+}
+
+void adopt_op(Node& node) {
+  Few<Note::Input> inputs(node.input_count);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Node::Link& link = node.links()[i];
+    if (link.node && link.node->note) {
+      inputs[i] = {link.node->note, link.output};
+    } else {
+      inputs[i].note = make_input(node.signature->inputs[i].get(), nullptr, link.node.get());
+      if (link.node) link.node->note = inputs[i].note;
+    }
+    Note& input = *inputs[i].note;
+    input.flags |= Note::Used;
+    if (!input.values()[inputs[i].output].get()) input.values()[inputs[i].output] = Kept(link.saved.get());
+  }
+  node.note = Note::make(node.input_count, node.output_count);
+  Note& note = *node.note;
+  note.signature = node.signature;
+  note.flags = Note::Recorded | Note::Adopted | (node.kind == Node::Argument ? Note::Argument : 0);
+  note.step = step;
+  std::move(inputs.begin(), inputs.end(), note.inputs().begin());
+  for (size_t i = 0; i < node.output_count; ++i) note.values()[i] = Kept(node.saved_outputs()[i].get());
+}
+
+// Notes for a graph that was recorded while nobody looked.
+void adopt(Node& root) {
+  std::vector<Node*> nodes{&root};
+  std::unordered_set<Node*> seen;
+  for (size_t next = 0; next < nodes.size(); ++next) {
+    for (Node::Link& link : nodes[next]->links()) {
+      Node* parent = link.node.get();
+      if (parent && parent->signature && !parent->note && seen.insert(parent).second) nodes.push_back(parent);
+    }
+  }
+  std::sort(nodes.begin(), nodes.end(), [](Node* a, Node* b) { return a->id < b->id; });
+  for (Node* node : nodes) adopt_op(*node);
+}
+
+void gather_inputs(std::span<const Value> inputs, bool recorded, Few<Note::Input>& notes) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Value input = inputs[i];
+    if (!input.note && !input.node) note_leaf(input, {}, /*constant=*/true);
+    ensure_note(input, {});
+    notes[i] = !recorded && stale(*input.note) ? Note::Input{cut_off(input)} : Note::Input{input.note, input.output};
+  }
+}
+
+Ref<Note> make_op(std::span<const Value> inputs, size_t outputs, bool recorded) {
+  const State& now = state();
+  Few<Note::Input> notes(inputs.size());
+  gather_inputs(inputs, recorded, notes);
+  Ref<Note> note = Note::make(inputs.size(), outputs);
+  note->flags = (recorded ? Note::Recorded : 0) | (now.grad_enabled ? 0 : Note::NoGrad) |
+                (now.in_backward ? Note::InBackward : 0);
+  note->step = step;
+  note->sites = host::find_sites();
+  note->scope = now.scope;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (recorded) notes[i].note->flags |= Note::Used;
+    note->unrecorded = std::max(note->unrecorded, notes[i].note->unrecorded + !recorded);
+    note->inputs()[i] = std::move(notes[i]);
+  }
+  return note;
+}
+
+void add_tip(Note* note) {
+  for (Recorder* recorder = state().recorders; recorder; recorder = recorder->next) recorder->add_tip(note);
+}
+
+}  // namespace
+
+void count_step() { ++step; }
+
+// The thread's state is plain data, so its reference to the scope is counted by hand.
+void enter_scope(Scope* scope) {
+  const Ref<Scope> left(std::exchange(state().scope, Ref<Scope>(scope).release()));
+  if (left) --left->refs;
+}
+
+void note_leaf(Value& value, Foreign name, bool constant) {
+  Node* leaf = value.node.get();
+  if (leaf) leaf->extras->sites = host::find_sites();
+  value.note = make_input(value.type(), value.array.get(), leaf);
+  value.output = 0;
+  value.note->name = std::move(name);
+  if (constant) {
+    value.note->flags |= Note::Constant;
+  } else if (leaf) {
+    leaf->note = value.note;
+    add_tip(value.note.get());
+  } else {
+    value.note->sites = host::find_sites();
+  }
+}
+
+void ensure_note(Value& value, const Foreign& name) {
+  Node* node = value.node.get();
+  if (value.note) {
+    if (!node && stale(*value.note)) value.note = cut_off(value), value.output = 0;
+    return;
+  }
+  if (node && node->signature) {
+    if (!node->note) adopt(*node);
+    value.note = node->note;
+    Kept& kept = value.note->values()[value.output];
+    if (!kept.get()) kept = Kept(value.array.get());
+  } else {
+    const bool current = node && node->note && node->note->values()[0].get() == value.array.get();
+    value.note = current ? node->note : make_input(value.type(), value.array.get(), node);
+    value.output = 0;
+    if (node) node->note = value.note;
+    if (!value.note->sites[0].code) {
+      value.note->flags |= Note::Adopted;
+      value.note->sites = host::find_sites();
+    }
+  }
+  if (name) value.note->name = name;
+}
+
+void note_op(Signature& signature, std::span<const Value> inputs, std::span<Value> outputs) {
+  Node* node = nullptr;
+  for (const Value& output : outputs) node = output.node ? output.node.get() : node;
+  const Ref<Note> note = make_op(inputs, outputs.size(), node);
+  note->signature = &signature;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    note->values()[i] = Kept(outputs[i].array.get());
+    outputs[i].note = note;
+  }
+  if (!node) return;
+  node->note = note;
+  if (node->kind == Node::Argument) note->flags |= Note::Argument;
+  if (!(note->flags & Note::InBackward)) add_tip(note.get());
+}
+
+void note_failure(const std::string& op, const std::string& message, std::span<const Value> inputs, Foreign error) {
+  const Ref<Note> note = make_op(inputs, 0, /*recorded=*/true);
+  note->flags &= ~Note::Recorded;
+  note->failure.reset(new Note::Failure{op, message});
+  for (Ref<Recorder> recorder = state().recorders; recorder; recorder = recorder->next) {
+    recorder->failure = note;
+    recorder->error = error;
+  }
+}
+
+}  // namespace mg

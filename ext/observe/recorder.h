@@ -1,0 +1,80 @@
+// Watches a thread's ops and backward passes, and keeps a sample of the passes. Nothing here runs unobserved.
+#pragma once
+
+#include "tape/backward.h"
+#include "tape/cache.h"
+
+namespace mg {
+
+// One backward pass, with enough to work out every value of its raw tape later.
+struct Capture : Counted<Capture> {
+  cache::Choice choice;
+  bool optimized = false, nonfinite = false, retained = true;
+  uint64_t call = 0, parent_call = 0;
+  Sites sites;
+  std::vector<Ref<Note>> notes;  // by entry of the structure
+  std::vector<Note::Input> roots;
+  std::vector<Ref<Note>> loose;
+  std::vector<Kept> slots, old_slots, earlier_grads, results;
+  std::vector<Ref<Array>> impure_results;
+};
+
+struct Recorder : Counted<Recorder> {
+  struct Pass {
+    uint64_t number;
+    Ref<Capture> capture;
+  };
+  struct Summary {
+    uint64_t number, bprop;
+    cache::Status status;
+    double output;
+    std::vector<std::pair<uint64_t, double>> gradient_sizes;
+  };
+
+  size_t first = 0, changed = 0;  // how many more passes of each kind to keep
+  Foreign notify;
+  double due = 0;
+
+  uint64_t counts[3] = {};  // by cache::Status
+  std::vector<Pass> kept;
+  Pass latest{};
+  bool seen_nonfinite = false;
+  std::vector<Summary> history;
+  uint64_t stride = 1;          // history has every stride-th pass
+  std::vector<Ref<Note>> tips;  // may still hold notes that have since been used
+  uint64_t last_pass_at = 0;
+  Ref<Note> failure;
+  Foreign error;
+
+  void* thread = nullptr;  // the State that it observes
+  Recorder* next = nullptr;
+
+  void start();
+  void stop();
+  void add_tip(Note* note);
+  void tidy_tips();
+  void add(Capture& capture, const Summary& summary);
+};
+
+// Notes for ops.
+void note_op(Signature& signature, std::span<const Value> inputs, std::span<Value> outputs);
+void note_failure(const std::string& op, const std::string& message, std::span<const Value> inputs, Foreign error);
+// A tensor that was just made from data.
+void note_leaf(Value& value, Foreign name, bool constant = false);
+// Gives a tensor that is about to be read a note, if it has none or only one that has gone stale.
+void ensure_note(Value& value, const Foreign& name);
+// Ops from this id on were replaced by one node, so they are not the end of any graph.
+void withdraw_tips(uint64_t from);
+void count_step();
+void enter_scope(Scope* scope);
+
+// Notes for backward passes.
+Ref<Capture> begin_capture(const Request& request, const Graph& graph, const cache::Choice& choice,
+                           std::span<const Ref<Array>> slots, bool retained);
+void finish_capture(Capture& capture, const Request& request, const Graph& graph, const Gradients& gradients);
+
+// Every value of a raw tape, null where an input is missing. Impure ops are not run: they give `impure_results`.
+std::vector<Ref<Array>> evaluate(const Tape& tape, std::span<Array* const> inputs,
+                                 std::span<const Ref<Array>> impure_results);
+
+}  // namespace mg

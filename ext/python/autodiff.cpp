@@ -1,0 +1,197 @@
+// Backward passes, levels of differentiation and the cache, as Python sees them.
+#include <pybind11/stl.h>
+
+#include "dispatch/host.h"
+#include "dispatch/state.h"
+#include "python/arrays.h"
+#include "tape/backward.h"
+#include "tape/cache.h"
+#include "tape/trace.h"
+#include "tensor/pool.h"
+
+namespace mg::python {
+
+namespace {
+
+Value seed_for(const Value& output, py::handle given) {
+  if (given.is_none()) return {};
+  Value seed = is_tensor(given.ptr()) ? read(tensor_in(given.ptr())) : convert(given);
+  if (seed.type()->shape != output.type()->shape) {
+    throw Error(Error::Value, "backward: the seed has shape " + text_of(seed.type()->shape) +
+                                  ", but the output has shape " + text_of(output.type()->shape) +
+                                  "; give a seed of the output's shape");
+  }
+  return cast_to(std::move(seed), output.dtype());
+}
+
+void check_root(const Value& output, bool seeded) {
+  if (!is_float(output.dtype())) {
+    throw Error(Error::Type, "backward: " + output.type()->text() +
+                                 " has no gradient; compute with float tensors, as from astype(mg.float32)");
+  }
+  if (!output.node) {
+    throw Error(Error::Runtime,
+                "backward: nothing that this tensor was computed from requires a gradient; make an input with "
+                "requires_grad=True, and compute outside no_grad");
+  }
+  if (!seeded && output.type()->size != 1) {
+    throw Error(Error::Value, "backward: the output has shape " + text_of(output.type()->shape) +
+                                  ", not one number; reduce it first, as in y.sum().backward(), or pass a seed of " +
+                                  "that shape");
+  }
+}
+
+// One `grad` call, while its function runs.
+class Level {
+ public:
+  const uint64_t id = next_id();
+
+  void enter() {
+    State& now = state();
+    if (now.levels >= kMaxNesting) {
+      throw Error(Error::Runtime, "grad: calls are nested " + std::to_string(kMaxNesting) +
+                                      " deep, which is the limit; look for a function that differentiates itself");
+    }
+    levels_ = now.levels, outer_ = now.level, was_enabled_ = now.grad_enabled, entered_ = true;
+    now.levels += 1, now.level = id, now.grad_enabled = true;
+  }
+
+  // Safe to call whether or not `enter` was reached, so that an interrupt cannot strand the thread inside a level.
+  void leave() {
+    for (const auto& node : arguments_) node->flags &= ~Node::Active;
+    arguments_.clear();
+    if (!std::exchange(entered_, false)) return;
+    State& now = state();
+    now.levels = levels_, now.level = outer_, now.grad_enabled = was_enabled_;
+  }
+
+  // Two handles: the call keeps the first, and its function may assign to the second.
+  py::tuple argument(py::handle tensor) {
+    Value value = make_argument(read(expect_tensor(tensor)));
+    arguments_.push_back(value.node);
+    py::object kept = wrap(value), passed = wrap(std::move(value));
+    tensor_in(passed.ptr()).name = tensor_in(tensor.ptr()).name;
+    return py::make_tuple(kept, passed);
+  }
+
+ private:
+  std::vector<Ref<Node>> arguments_;
+  uint64_t outer_ = 0;
+  uint32_t levels_ = 0;
+  bool was_enabled_ = true, entered_ = false;
+};
+
+py::tuple differentiate(const py::sequence& outputs, const py::sequence& seeds, const py::sequence& targets,
+                        uint64_t site, std::optional<uint64_t> free_from, std::optional<std::string> direct,
+                        uint64_t call) {
+  Request request{
+      .site = site, .free_from = free_from.value_or(UINT64_MAX), .why_direct = direct.value_or(""), .call = call};
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    request.outputs.push_back(read(expect_tensor(outputs[i])));
+    request.seeds.push_back(seed_for(request.outputs[i], seeds[i]));
+  }
+  for (py::handle target : targets) {
+    const Value& value = request.targets.emplace_back(read(expect_tensor(target)));
+    if (value.node && value.node->kind == Node::Operation) {
+      throw Error(Error::Type, "grad: a weight must be a leaf, not a computed tensor; pass that one as an argument");
+    }
+  }
+  Gradients gradients = backward(request);
+  py::list results;
+  for (Value& gradient : gradients.values) results.append(wrap(std::move(gradient)));
+  return py::make_tuple(results, gradients.recorded);
+}
+
+// Whether anyone but these targets' own call could differentiate the outputs.
+bool leads_beyond(const py::sequence& outputs, const py::sequence& targets) {
+  const std::vector<Value> roots = read_all(outputs), ends = read_all(targets);
+  std::vector<Node*> nodes;
+  for (const Value& end : ends) nodes.push_back(end.node.get());
+  return state().levels > 0 || lay_out(roots, &nodes).leads_elsewhere;
+}
+
+py::dict cache_counts() {
+  const cache::Counts bprop = cache::counts();
+  const InferenceCounts inference = inference_counts();
+  using py::arg;
+  return py::dict(arg("bprop") = py::dict(arg("hits") = bprop.passes[1], arg("misses") = bprop.passes[0],
+                                          arg("direct") = bprop.passes[2], arg("entries") = bprop.entries,
+                                          arg("instructions") = bprop.instructions),
+                  arg("inference") = py::dict(arg("hits") = inference.hits, arg("misses") = inference.misses,
+                                              arg("entries") = inference.entries));
+}
+
+PyObject* grad_enabled(PyObject*, PyObject*) { return PyBool_FromLong(state().grad_enabled); }
+PyObject* tracing(PyObject*, PyObject*) { return PyBool_FromLong(state().trace != nullptr); }
+PyObject* observing(PyObject*, PyObject*) { return PyBool_FromLong(state().observed()); }
+PyObject* set_grad_enabled(PyObject*, PyObject* enabled) {
+  return PyBool_FromLong(std::exchange(state().grad_enabled, enabled == Py_True));
+}
+
+PyMethodDef hot_functions[] = {{"grad_enabled", grad_enabled, METH_NOARGS},
+                               {"tracing", tracing, METH_NOARGS},
+                               {"observing", observing, METH_NOARGS},
+                               {"set_grad_enabled", set_grad_enabled, METH_O},
+                               {}};
+
+}  // namespace
+
+PyObject* tensor_backward(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+  return guarded([&] {
+    py::handle options[] = {Py_None, Py_True};
+    if (count > 2) throw Error(Error::Type, "backward: takes a gradient and retain_graph, and nothing more");
+    std::copy_n(arguments, count, options);
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i) {
+      const auto keyword = py::handle(PyTuple_GET_ITEM(keywords, i)).cast<std::string>();
+      if (keyword != "gradient" && keyword != "retain_graph") {
+        throw Error(Error::Type, "backward: has no option '" + keyword + "'; it takes gradient and retain_graph, and " +
+                                     "mg.grad gives gradients that can be differentiated again");
+      }
+      options[keyword == "retain_graph"] = arguments[count + i];
+    }
+    const bool retain = options[1].is_none() || py::bool_(py::reinterpret_borrow<py::object>(options[1]));
+    Request request{.outputs = {read(tensor_in(self))}, .accumulate = true, .site = host::calling_site()};
+    if (!retain) request.free_from = 0;
+    if (Trace* trace = state().trace) {
+      if (trace->abstract) throw Error(Error::Runtime, "backward: a pure rule cannot call it; use mg.grad");
+      trace->spoil("it calls backward(), which writes to .grad; use mg.grad");
+    }
+    try {
+      check_root(request.outputs[0], !options[0].is_none());
+      request.seeds.push_back(seed_for(request.outputs[0], options[0]));
+      backward(request);
+    } catch (const std::exception&) {
+      raise_current();
+      report_failure("backward", request.outputs);
+      throw py::error_already_set();
+    }
+    return py::none();
+  });
+}
+
+void bind_autodiff(py::module_& module) {
+  using py::arg;
+  PyModule_AddFunctions(module.ptr(), hot_functions);
+  py::class_<Level>(module, "Level")
+      .def(py::init())
+      .def_readonly("id", &Level::id)
+      .def("argument", &Level::argument)
+      .def("enter", &Level::enter)
+      .def("leave", &Level::leave);
+  module.def("backward", differentiate, arg("outputs"), arg("seeds"), arg("targets"), arg("site"),
+             arg("free_from") = py::none(), arg("direct") = py::none(), arg("call") = 0);
+  module.def("set_backward_mode", [](const std::string& mode) {
+    cache::set_mode(mode == "direct" ? cache::Mode::Direct : mode == "graph" ? cache::Mode::Graph : cache::Mode::Auto);
+  });
+  module.def("count_reads", [] { return state().reads; });
+  module.def("leads_beyond", leads_beyond);
+  module.def("cache_counts", cache_counts);
+  module.def("forget", [](const std::vector<uint64_t>& leaves, uint64_t site) { cache::forget(leaves, site); });
+  module.def("clear_cache", [] {
+    cache::clear();
+    clear_signatures();
+    pool::trim();
+  });
+}
+
+}  // namespace mg::python

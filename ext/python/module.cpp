@@ -1,0 +1,71 @@
+// The extension module, and how the core's errors become Python's.
+#include "dispatch/state.h"
+#include "python/bridge.h"
+#include "runtime/interpreter.h"
+#include "tensor/pool.h"
+
+namespace mg::python {
+
+namespace {
+
+void raise(const Error& error) {
+  PyObject* const kinds[] = {PyExc_ValueError, PyExc_TypeError, PyExc_IndexError, PyExc_RuntimeError,
+                             PyExc_MemoryError};
+  PyErr_SetString(kinds[error.kind], error.what());
+}
+
+}  // namespace
+
+Callbacks& callbacks() {
+  static auto& all = *new Callbacks;
+  return all;
+}
+
+void raise_current() {
+  try {
+    throw;
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const py::builtin_exception& error) {
+    error.set_error();
+  } catch (const Error& error) {
+    raise(error);
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+}
+
+PYBIND11_MODULE(_core, module) {
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      raise(error);
+    }
+  });
+  bind_tensor(module);
+  bind_ops(module);
+  bind_tapes(module);
+  bind_autodiff(module);
+  bind_observing(module);
+
+  module.def("set_converter", [](py::handle convert) { callbacks().convert = foreign(convert); });
+  module.def("set_callbacks",
+             [](py::handle call_out_for_hooks, py::handle warn_of_pile_up, std::string package_folder) {
+               callbacks().call_out_for_hooks = foreign(call_out_for_hooks);
+               callbacks().warn_of_pile_up = foreign(warn_of_pile_up);
+               callbacks().package_folder = std::move(package_folder);
+             });
+  module.def("sync", [] { mg::sync(); });
+  module.def("set_thread_count", set_thread_count);
+  module.def("thread_count", thread_count);
+  module.def("memory_counts", [] {
+    const pool::Counts counts = pool::counts();
+    return py::dict(py::arg("live") = counts.live, py::arg("idle") = counts.idle, py::arg("peak") = counts.peak,
+                    py::arg("system_allocations") = counts.system_allocations);
+  });
+}
+
+}  // namespace mg::python

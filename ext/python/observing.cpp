@@ -1,0 +1,244 @@
+// Recorders, captures and notes, as Python sees them: plain rows from which it builds runs.
+#include <pybind11/stl.h>
+
+#include <unordered_set>
+
+#include "dispatch/state.h"
+#include "observe/recorder.h"
+#include "python/arrays.h"
+
+namespace mg::python {
+
+namespace {
+
+const char* name_of(cache::Status status) {
+  return status == cache::Status::Built ? "built" : status == cache::Status::Replayed ? "replayed" : "direct";
+}
+
+py::object number_or_none(uint32_t number) { return number == kNone ? py::none() : py::object(py::int_(number)); }
+py::object edge_or_none(Edge edge) {
+  return edge.node == kNone ? py::none() : py::object(py::make_tuple(edge.node, edge.output));
+}
+
+py::tuple tuple_of(const Sites& sites) {
+  py::tuple tuple(bool(sites[0].code) + bool(sites[1].code));
+  for (size_t i = 0; i < tuple.size(); ++i) tuple[i] = py::make_tuple(handle_of(sites[i].code), sites[i].offset);
+  return tuple;
+}
+
+py::list tensors_of(const std::vector<Kept>& kept) {
+  return list_of(kept, [](const Kept& value) { return wrap_or_none(value.get()); });
+}
+
+py::tuple row_of(Note& note) {
+  py::tuple inputs(note.input_count), values(note.output_count);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = py::make_tuple(note.inputs()[i].note->id, note.inputs()[i].output);
+  for (size_t i = 0; i < values.size(); ++i) {
+    Array* array = note.values()[i].get();
+    values[i] = array ? wrap({array}) : python::tuple_of(note.signature ? *note.signature->outputs[i] : *note.type);
+  }
+  const char* leaf = note.flags & Note::Constant ? "constant" : "input";
+  return py::make_tuple(note.id,
+                        note.failure     ? note.failure->op
+                        : note.signature ? note.signature->op->name
+                                         : leaf,
+                        note.signature, inputs, values, tuple_of(note.sites), note.scope, handle_of(note.name),
+                        note.leaf ? py::object(py::int_(note.leaf)) : py::none(), note.flags & (Note::Constant - 1),
+                        note.failure ? py::object(py::str(note.failure->message)) : py::none());
+}
+
+py::list read_notes(const std::vector<Ref<Note>>& roots) {
+  std::vector<Note*> notes;
+  std::unordered_set<Note*> seen;
+  const auto visit = [&](Note* note) {
+    if (note && seen.insert(note).second) notes.push_back(note);
+  };
+  for (const auto& root : roots) visit(root.get());
+  for (size_t next = 0; next < notes.size(); ++next) {
+    for (const Note::Input& input : notes[next]->inputs()) visit(input.note.get());
+  }
+  std::sort(notes.begin(), notes.end(), [](Note* a, Note* b) { return a->id < b->id; });
+  return list_of(notes, [](Note* note) { return row_of(*note); });
+}
+
+py::list nodes_of(const Structure& structure) {
+  return list_of(structure.entries, [&](const Structure::Entry& entry) {
+    const auto ports = structure.inputs_of(entry);
+    py::tuple inputs(ports.size());
+    for (size_t i = 0; i < ports.size(); ++i) inputs[i] = edge_or_none(ports[i].from);
+    uint32_t hooks = 0;
+    for (const auto& port : structure.outputs_of(entry)) hooks += port.from.output;
+    return py::make_tuple(Ref<Signature>(entry.signature), python::tuple_of(*entry.type), inputs, entry.wanted != 0,
+                          hooks);
+  });
+}
+
+// Calls `visit(node, position, value)` for each input, or each output, that a gradient reached.
+template <class Visit>
+void each_gradient(const Bprop& bprop, bool of_outputs, Visit visit) {
+  for (size_t node = 0; node < bprop.structure.entries.size(); ++node) {
+    const auto& entry = bprop.structure.entries[node];
+    const size_t first = entry.first_port + (of_outputs ? entry.input_count() : 0);
+    for (size_t i = 0; i < (of_outputs ? entry.output_count() : entry.input_count()); ++i) {
+      if (bprop.gradients[first + i] != kNone) visit(node, i, bprop.gradients[first + i]);
+    }
+  }
+}
+
+void bind_bprop(py::module_& module) {
+  py::class_<Structure>(module, "Structure")
+      .def_property_readonly("nodes", nodes_of)
+      .def_property_readonly("roots", [](const Structure& self) { return list_of(self.roots, edge_or_none); });
+  py::class_<Bprop, Ref<Bprop>>(module, "Bprop")
+      .def_readonly("id", &Bprop::id)
+      .def_readonly("structure", &Bprop::structure)
+      .def_property_readonly("tape", [](const Bprop& self) { return self.tape; })
+      .def_property_readonly("targets",
+                             [](const Bprop& self) { return list_of(self.structure.targets, number_or_none); })
+      .def_property_readonly("slots",
+                             [](const Bprop& self) {
+                               const py::str kinds[] = {"seed", "input", "output", "hook"};
+                               return list_of(self.slots, [&](const Bprop::Slot& slot) {
+                                 return py::make_tuple(kinds[slot.kind], slot.node, slot.position);
+                               });
+                             })
+      .def_property_readonly("gradients",
+                             [](const Bprop& self) {
+                               py::dict values;
+                               each_gradient(self, true, [&](size_t node, size_t output, uint32_t value) {
+                                 values[py::make_tuple(node, output)] = value;
+                               });
+                               return values;
+                             })
+      .def_property_readonly("contributions", [](const Bprop& self) {
+        py::list rows;
+        each_gradient(self, false, [&](size_t node, size_t input, uint32_t value) {
+          rows.append(py::make_tuple(node, input, value));
+        });
+        return rows;
+      });
+}
+
+// A capture under the number that one recorder gave it.
+void bind_capture(py::module_& module) {
+  using Pass = Recorder::Pass;
+  py::class_<Pass> pass(module, "Capture");
+  const auto property = [&](const char* name, auto get) {
+    pass.def_property_readonly(name, [get](const Pass& self) { return get(*self.capture); });
+  };
+  pass.def_readonly("number", &Pass::number);
+  property("status", [](const Capture& self) { return name_of(self.choice.status); });
+  property("why_direct", [](const Capture& self) {
+    return self.choice.why_direct.empty() ? py::none() : py::object(py::str(self.choice.why_direct));
+  });
+  property("bprop", [](const Capture& self) { return self.choice.bprop; });
+  property("previous", [](const Capture& self) { return self.choice.previous; });
+  property("optimized", [](const Capture& self) { return self.optimized; });
+  property("nonfinite", [](const Capture& self) { return self.nonfinite; });
+  property("retained", [](const Capture& self) { return self.retained; });
+  property("call", [](const Capture& self) { return self.call; });
+  property("parent_call", [](const Capture& self) { return self.parent_call; });
+  property("sites", [](const Capture& self) { return tuple_of(self.sites); });
+  property("notes", [](const Capture& self) { return self.notes; });
+  property("loose", [](const Capture& self) { return self.loose; });
+  property("note_ids", [](const Capture& self) { return list_of(self.notes, [](auto& note) { return note->id; }); });
+  property("roots", [](const Capture& self) {
+    return list_of(self.roots, [](const Note::Input& root) { return py::make_tuple(root.note, root.output); });
+  });
+  property("slots", [](const Capture& self) { return tensors_of(self.slots); });
+  property("old_slots", [](const Capture& self) {
+    return self.old_slots.empty() ? py::none() : py::object(tensors_of(self.old_slots));
+  });
+  property("earlier_grads", [](const Capture& self) { return tensors_of(self.earlier_grads); });
+  property("results", [](const Capture& self) { return tensors_of(self.results); });
+  pass.def("evaluate", [](const Pass& self) {
+    std::vector<Array*> slots;
+    for (const Kept& slot : self.capture->slots) slots.push_back(slot.get());
+    return list_of(evaluate(*self.capture->choice.bprop->tape, slots, self.capture->impure_results),
+                   [](const Ref<Array>& array) { return wrap_or_none(array.get()); });
+  });
+}
+
+void bind_recorder(py::module_& module) {
+  py::class_<Recorder, Ref<Recorder>>(module, "Recorder")
+      .def(py::init([](size_t first, size_t changed) {
+             Ref<Recorder> recorder = new Recorder;
+             recorder->first = first, recorder->changed = changed;
+             return recorder;
+           }),
+           py::arg("first") = 8, py::arg("changed") = 32)
+      .def_readwrite("due", &Recorder::due)
+      .def_property(
+          "notify", [](const Recorder& self) { return object_of(self.notify); },
+          [](Recorder& self, py::handle function) { self.notify = foreign(function); })
+      .def_property_readonly("counts",
+                             [](const Recorder& self) {
+                               py::dict counts;
+                               for (int i = 0; i < 3; ++i)
+                                 counts[name_of(static_cast<cache::Status>(i))] = self.counts[i];
+                               return counts;
+                             })
+      .def("start", &Recorder::start)
+      .def("stop", &Recorder::stop)
+      .def("take", [](Recorder& self) { return std::exchange(self.kept, {}); })
+      .def("latest",
+           [](const Recorder& self) { return self.latest.capture ? std::optional(self.latest) : std::nullopt; })
+      .def("tips",
+           [](Recorder& self) {
+             self.tidy_tips();
+             std::vector<Ref<Note>> ops = self.tips;
+             std::erase_if(ops, [](const Ref<Note>& note) { return !note->signature; });
+             return ops;
+           })
+      .def("failure",
+           [](const Recorder& self) {
+             return self.failure ? py::object(py::make_tuple(self.failure, handle_of(self.error))) : py::none();
+           })
+      .def("history", [](const Recorder& self) {
+        return list_of(std::vector(self.history), [](const Recorder::Summary& row) {
+          return py::make_tuple(row.number, name_of(row.status), row.bprop, row.output, row.gradient_sizes);
+        });
+      });
+}
+
+void bind_scope(py::module_& module) {
+  py::class_<Scope, Ref<Scope>>(module, "Scope")
+      .def(py::init([](std::string name, std::string kind) {
+        Ref<Scope> scope = new Scope;
+        scope->name = std::move(name), scope->kind = std::move(kind), scope->id = next_id();
+        scope->parent = state().scope;
+        return scope;
+      }))
+      .def_readonly("name", &Scope::name)
+      .def_readwrite("kind", &Scope::kind)
+      .def_readonly("id", &Scope::id)
+      .def_property_readonly("parent", [](const Scope& self) { return self.parent; })
+      .def("__enter__", [](Scope& self) { enter_scope(&self); })
+      .def("__exit__", [](Scope& self, const py::args&) { enter_scope(self.parent.get()); });
+}
+
+}  // namespace
+
+void bind_observing(py::module_& module) {
+  py::class_<Note, Ref<Note>>(module, "Note").def_property_readonly("id", [](const Note& self) { return self.id; });
+  bind_scope(module);
+  bind_bprop(module);
+  bind_capture(module);
+  bind_recorder(module);
+  module.def("read_notes", read_notes);
+  module.def("note_of", [](py::handle object) {
+    TensorObject& tensor = expect_tensor(object);
+    if (!tensor.value.note) ensure_note(tensor.value, tensor.name);
+    return py::make_tuple(tensor.value.note, tensor.value.output);
+  });
+  module.def("set_note_budget", Kept::set_budget);
+  module.def("note_bytes", Kept::bytes);
+  const std::pair<const char*, int> flags[] = {{"RECORDED", Note::Recorded}, {"NO_GRAD", Note::NoGrad},
+                                               {"READ", Note::Read},         {"IN_BACKWARD", Note::InBackward},
+                                               {"ARGUMENT", Note::Argument}, {"ADOPTED", Note::Adopted},
+                                               {"IMPLICIT", Note::Implicit}};
+  for (const auto& [name, flag] : flags) module.attr(name) = flag;
+}
+
+}  // namespace mg::python

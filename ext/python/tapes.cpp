@@ -1,0 +1,226 @@
+// Signatures, tapes and traces, as Python sees them.
+#include <pybind11/stl.h>
+
+#include <chrono>
+
+#include "dispatch/state.h"
+#include "observe/recorder.h"
+#include "passes/report.h"
+#include "python/arrays.h"
+#include "tape/trace.h"
+
+namespace mg::python {
+
+namespace {
+
+py::list layouts_of(const std::vector<Ref<Type>>& types) {
+  py::list layouts;
+  for (const auto& type : types) layouts.append(tuple_of(*type));
+  return layouts;
+}
+
+std::vector<Ref<Type>> types_of(const std::vector<Value>& values) {
+  std::vector<Ref<Type>> types;
+  for (const Value& value : values) types.emplace_back(value.type());
+  return types;
+}
+
+std::vector<Array*> arrays_of(const std::vector<Value>& values) {
+  std::vector<Array*> arrays;
+  for (const Value& value : values) arrays.push_back(value.array.get());
+  return arrays;
+}
+
+py::list wrap_arrays(const std::vector<Ref<Array>>& arrays) {
+  return list_of(arrays, [](const Ref<Array>& array) { return wrap_or_none(array.get()); });
+}
+
+// Runs a signature alone, and gives its outputs and the seconds that it took.
+std::pair<std::vector<Ref<Array>>, double> run_alone(const Signature& signature, const py::sequence& tensors) {
+  Unwatched unwatched;
+  const std::vector<Value> inputs = read_all(tensors);
+  if (types_of(inputs) != signature.inputs) {
+    throw Error(Error::Value,
+                signature.op->name + ": these inputs do not have the shapes and dtypes that were recorded");
+  }
+  const std::vector<Array*> arrays = arrays_of(inputs);
+  std::vector<Ref<Array>> outputs(signature.outputs.size());
+  const auto start = std::chrono::steady_clock::now();
+  execute(signature, arrays.data(), outputs.data());
+  return {std::move(outputs), std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
+}
+
+py::list instructions_of(const Tape& tape) {
+  return list_of(tape.instructions, [&](const Instruction& instruction) {
+    const auto arguments = tape.arguments_of(instruction);
+    py::tuple values(arguments.size());
+    for (size_t i = 0; i < arguments.size(); ++i) values[i] = py::int_(arguments[i]);
+    return py::make_tuple(instruction.signature, values, instruction.first_output, instruction.origin);
+  });
+}
+
+// A trace that Python starts and ends. `leave` is safe at any moment, so an interrupt cannot strand the thread in it.
+struct OpenTrace : Trace {
+  using Trace::Trace;
+  bool entered = false;
+
+  void enter() {
+    if (state().trace) throw Error(Error::Runtime, "a trace is already under way on this thread");
+    state().trace = this, entered = true;
+  }
+  void leave() {
+    if (std::exchange(entered, false)) state().trace = nullptr;
+  }
+  ~OpenTrace() {
+    if (state().trace == this) leave();
+  }
+
+  // A handle for the traced function to use in place of its argument, so that it is never taken for a captured one.
+  py::object argument(py::handle tensor) {
+    TensorObject& given = expect_tensor(tensor);
+    py::object handle = wrap(add_input(read(given)));
+    tensor_in(handle.ptr()).name = given.name;
+    return handle;
+  }
+
+  Ref<Tape> finish(const py::sequence& outputs) {
+    Setting<Trace*> tracing(state().trace, this);
+    for (const Value& output : read_all(outputs)) {
+      tape->outputs.push_back(value_of(output));
+      check_node(output, tape->outputs.back());
+    }
+    return tape->pruned();
+  }
+};
+
+// All that a trace depends on about its tensors, bar their values.
+py::bytes describe(const py::list& tensors) {
+  const State& now = state();
+  std::vector<uint64_t> words{uint64_t{now.grad_enabled} + 2 * (now.levels > 0)};
+  const size_t count = tensors.size();
+  words.reserve(2 * count + 1);
+  Few<std::pair<const void*, size_t>, 64> identities(count);
+  for (size_t i = 0; i < count; ++i) {
+    const TensorObject& tensor = expect_tensor(PyList_GET_ITEM(tensors.ptr(), i));
+    Node* node = tensor.value.node.get();
+    const bool end = node && !node->has_parents();
+    identities[i] = {end ? static_cast<const void*>(node) : &tensor, i};
+    words.push_back(reinterpret_cast<uintptr_t>(tensor.value.type()));
+    words.push_back(!node ? 0 : !end ? 1 : node->kind == Node::Leaf ? 2 : 3 + (node->flags & Node::Active));
+    if (!end || !node->extras || node->extras->hooks.empty() || !node->extras->hooks[0]) continue;
+    for (py::handle hook : handle_of(node->extras->hooks[0])) words.push_back(reinterpret_cast<uintptr_t>(hook.ptr()));
+  }
+  std::sort(identities.begin(), identities.end());
+  std::vector<uint64_t> aliases;
+  for (size_t i = 1; i < count; ++i) {
+    if (identities[i].first == identities[i - 1].first)
+      aliases.push_back(identities[i].second << 32 | identities[i - 1].second);
+  }
+  std::sort(aliases.begin(), aliases.end());
+  words.insert(words.end(), aliases.begin(), aliases.end());
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)};
+}
+
+// Records ops that have already run as one node of `op`, and lets their own nodes go.
+py::list collapse(const OpenTrace& trace, py::handle op, const py::sequence& outputs) {
+  std::vector<Type*> types;
+  for (const Value& operand : trace.operands) types.push_back(operand.type());
+  const Ref<Signature> signature = signature_for(expect_op(op), types, {});
+  std::vector<Value> values;
+  for (py::handle output : outputs) values.push_back({expect_tensor(output).value.array});
+  if (types_of(values) != signature->outputs) throw Error(Error::Value, "these are not the traced outputs");
+  withdraw_tips(trace.first_id);
+  record(*signature, trace.operands, values);
+  return list_of(values, wrap);
+}
+
+}  // namespace
+
+void bind_tapes(py::module_& module) {
+  py::class_<Signature, Ref<Signature>> signature(module, "Signature");
+  py::class_<Tape, Ref<Tape>> tape(module, "Tape");
+
+  py::class_<Report>(module, "Plan")
+      .def_property_readonly("steps",
+                             [](const Report& self) {
+                               const auto tuple = [](const Report::Numbers& numbers) {
+                                 return py::tuple(py::cast(numbers));
+                               };
+                               return list_of(self.steps, [&](const auto& step) {
+                                 const auto& [label, members, reads, makes] = step;
+                                 return py::make_tuple(label, tuple(members), tuple(reads), tuple(makes));
+                               });
+                             })
+      .def_readonly("removed", &Report::removed)
+      .def_readonly("arena", &Report::arena)
+      .def_readonly("arena_bytes", &Report::arena_bytes);
+
+  signature.def_property_readonly("op", [](const Signature& self) { return object_of(self.owner); })
+      .def_property_readonly(
+          "attributes",
+          [](const Signature& self) { return self.attributes ? object_of(self.attributes) : py::tuple(); })
+      .def_property_readonly("inputs", [](const Signature& self) { return layouts_of(self.inputs); })
+      .def_property_readonly("outputs", [](const Signature& self) { return layouts_of(self.outputs); })
+      .def_property_readonly("tape", [](const Signature& self) { return self.op->body; })
+      .def_readonly("hits", &Signature::hits)
+      .def("run",
+           [](const Signature& self, const py::sequence& inputs) { return wrap_arrays(run_alone(self, inputs).first); })
+      .def("time", [](const Signature& self, const py::sequence& inputs) { return run_alone(self, inputs).second; });
+
+  tape.def_property_readonly("layouts", [](const Tape& self) { return layouts_of(self.types); })
+      .def_readonly("inputs", &Tape::inputs)
+      .def_readonly("outputs", &Tape::outputs)
+      .def_property_readonly("instructions", instructions_of)
+      .def_property_readonly("constants",
+                             [](const Tape& self) {
+                               py::dict constants;
+                               for (const auto& [value, array] : self.constants)
+                                 constants[py::int_(value)] = wrap({array});
+                               return constants;
+                             })
+      .def("__len__", [](const Tape& self) { return self.instructions.size(); })
+      .def("plan", report_on)
+      .def("same_as", &Tape::same_as)
+      .def("evaluate",
+           [](const Tape& self, const py::sequence& tensors) {
+             Unwatched unwatched;
+             const std::vector<Value> inputs = read_all(tensors);
+             self.check_inputs(types_of(inputs));
+             return wrap_arrays(evaluate(self, arrays_of(inputs), {}));
+           })
+      .def("replay", [](const Tape& self, const py::sequence& tensors) {
+        std::vector<Value> inputs = read_all(tensors);
+        self.check_inputs(types_of(inputs));
+        return list_of(replay(self, std::move(inputs)), wrap);
+      });
+
+  py::class_<OpenTrace>(module, "Trace")
+      .def(py::init<bool, bool>(), py::arg("abstract") = false, py::arg("lift_constants") = false)
+      .def("argument", &OpenTrace::argument)
+      .def("enter", &OpenTrace::enter)
+      .def("leave", &OpenTrace::leave)
+      .def("finish", &OpenTrace::finish)
+      .def("collapse", collapse)
+      .def("__len__", [](const OpenTrace& self) { return self.tape->instructions.size(); })
+      .def_property_readonly("operands", [](const OpenTrace& self) { return list_of(self.operands, wrap); })
+      .def_property_readonly("sources", [](const OpenTrace& self) { return list_of(self.sources, object_of); })
+      .def_property_readonly("written", [](const OpenTrace& self) { return list_of(self.written, object_of); })
+      .def_readonly("spoiled", &OpenTrace::spoiled)
+      .def_readonly("differentiable", &OpenTrace::differentiable)
+      .def_readwrite("origin", &OpenTrace::origin);
+
+  module.def("describe", describe);
+  module.def("spoil_trace", [](const std::string& reason) {
+    if (state().trace) state().trace->spoil(reason);
+  });
+  module.def("write", [](const py::sequence& handles, const py::sequence& tensors) {
+    const std::vector<Value> values = read_all(tensors);
+    for (size_t i = 0; i < values.size(); ++i) {
+      TensorObject& handle = expect_tensor(handles[i]);
+      if (handle.value.type() != values[i].type()) throw Error(Error::Value, "a tensor changed its shape or dtype");
+      write(handle, values[i].node ? values[i] : Value{values[i].array});
+    }
+  });
+}
+
+}  // namespace mg::python

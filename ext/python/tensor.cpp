@@ -1,0 +1,341 @@
+// The Tensor type. It uses raw slots, which cost a quarter of what a pybind11 class does per op.
+#include <Python.h>
+#include <structmember.h>
+
+#include "dispatch/state.h"
+#include "observe/recorder.h"
+#include "python/arrays.h"
+#include "tape/trace.h"
+
+namespace mg::python {
+
+PyTypeObject* tensor_type;
+
+namespace {
+
+void construct(TensorObject& tensor, Value value) {
+  tensor.weak_references = nullptr;
+  new (&tensor.value) Value(std::move(value));
+  new (&tensor.parked) Ref<Node>;
+  new (&tensor.name) Foreign;
+  tensor.born_in = state().trace ? state().trace->serial : 0;
+  tensor.sliced = false;
+}
+
+PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
+  return guarded([&] {
+    Value zero{Array::filled(Type::scalar(DType::Float64), 0)};
+    auto self = py::reinterpret_steal<py::object>(type->tp_alloc(type, 0));
+    if (!self) throw py::error_already_set();
+    construct(tensor_in(self.ptr()), std::move(zero));
+    return self;
+  });
+}
+
+void destroy(PyObject* self) {
+  TensorObject& tensor = tensor_in(self);
+  PyTypeObject* type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  if (tensor.weak_references) PyObject_ClearWeakRefs(self);
+  tensor.value.~Value();
+  tensor.parked.~Ref();
+  tensor.name.~Foreign();
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+// A hook that mentions its own tensor makes a cycle. The collector may see it once the handle alone owns the node.
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  const Node* node = tensor_in(self).value.node.get();
+  if (!node || node->refs > 1 || !node->extras) return 0;
+  for (const Foreign& hooks : node->extras->hooks) Py_VISIT(static_cast<PyObject*>(hooks.get()));
+  return 0;
+}
+
+void spoil_trace(const char* reason) {
+  if (state().trace) state().trace->spoil(reason);
+}
+
+Ref<Node> new_leaf(const Value& value) {
+  if (!is_float(value.dtype())) {
+    throw Error(Error::Type, "requires_grad: " + value.type()->text() +
+                                 " has no gradient; make it a float tensor, as with astype(mg.float32)");
+  }
+  return Node::make_leaf(value.type());
+}
+
+Foreign checked_name(py::handle name) {
+  if (name.is_none()) return {};
+  if (!PyUnicode_Check(name.ptr())) {
+    throw Error(Error::Type, std::string("a tensor's name must be a str, not ") + Py_TYPE(name.ptr())->tp_name);
+  }
+  return foreign(name);
+}
+
+int initialise(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  static const char* names[] = {"data", "dtype", "requires_grad", "name", nullptr};
+  PyObject *data, *dtype = Py_None, *name = Py_None;
+  int requires_grad = 0;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|OpO:Tensor", const_cast<char**>(names), &data, &dtype,
+                                   &requires_grad, &name)) {
+    return -1;
+  }
+  return guarded(-1, [&] {
+    TensorObject& tensor = tensor_in(self);
+    tensor.name = checked_name(name);
+    Value value;
+    if (is_tensor(data)) {
+      value = read(tensor_in(data));
+      if (dtype != Py_None) value = cast_to(value, layout_from(py::make_tuple(py::tuple(), py::handle(dtype))).dtype);
+      if (value.node && !value.node->signature && !requires_grad) value = dispatch(*operators.identity, {&value, 1})[0];
+    } else if (requires_grad && dtype == Py_None && number_dtype(data) == DType::Int64) {
+      value = {number_as(data, DType::Float64)};
+    } else {
+      value = convert(data, dtype);
+    }
+    if (requires_grad) {
+      spoil_trace("it makes a new tensor that requires a gradient");
+      value = {value.array, new_leaf(value)};
+    }
+    if (state().observed() && (requires_grad || !(value.node || value.note))) note_leaf(value, tensor.name);
+    std::swap(tensor.value, value);
+    return 0;
+  });
+}
+
+Node* leaf_of(PyObject* self) {
+  TensorObject& tensor = tensor_in(self);
+  Node* node = tensor.value.node ? tensor.value.node.get() : tensor.parked.get();
+  return node && node->kind == Node::Leaf ? node : nullptr;
+}
+
+void expect_layout(const char* action, const Type& own, const Type& given) {
+  if (&own == &given) return;
+  throw Error(Error::Value, std::string(action) + ": the tensor is " + own.text() + ", but the new value is " +
+                                given.text() + "; reshape or cast the value, or make a new tensor");
+}
+
+void set_grad(PyObject* self, py::handle given) {
+  spoil_trace("it uses .grad");
+  Node* leaf = leaf_of(self);
+  if (given.is_none()) {
+    if (leaf) leaf->extras->grad = {};
+    return;
+  }
+  if (!leaf) throw Error(Error::Runtime, "grad: only a leaf has one; make the tensor with requires_grad=True");
+  const Ref<Node> held(leaf);
+  Unwatched unwatched;
+  const Value value = is_tensor(given.ptr()) ? read(tensor_in(given.ptr())) : convert(given);
+  const Value fitted = cast_to({value.array}, leaf->type(0)->dtype);
+  expect_layout("grad", *leaf->type(0), *fitted.type());
+  // A handle of its own, with no node: one that led back to this leaf would never die.
+  if (given.ptr() != leaf->extras->grad.get() || value.node) leaf->extras->grad = foreign(wrap({fitted.array}));
+}
+
+void set_requires_grad(PyObject* self, py::handle given) {
+  TensorObject& tensor = tensor_in(self);
+  const bool wanted = py::bool_(py::reinterpret_borrow<py::object>(given));
+  if (wanted == bool(tensor.value.node)) return;
+  if (!wanted && !leaf_of(self)) {
+    throw Error(Error::Runtime, "requires_grad: only a leaf can be switched off; use detach() on a computed tensor");
+  }
+  spoil_trace("it changes requires_grad");
+  if (wanted && !tensor.parked) tensor.parked = new_leaf(tensor.value);
+  std::swap(tensor.value.node, tensor.parked);
+  tensor.value.output = 0;
+  if (const Ref<Note> note = std::move(tensor.value.note); wanted) {
+    if (note) tensor.value.node->extras->sites = note->sites;
+  }
+}
+
+py::object item(PyObject* self) {
+  const Ref<Array> array = tensor_in(self).value.array;
+  if (array->type->size != 1) {
+    throw Error(Error::Value, "item: a tensor of shape " + text_of(array->type->shape) +
+                                  " is not one number; index or reduce it first, or use numpy()");
+  }
+  take_numbers(tensor_in(self), "as if, float() and item() do");
+  if (is_float(array->type->dtype)) return py::float_(array->at(0));
+  if (array->type->dtype == DType::Bool) return py::bool_(array->at(0) != 0);
+  if (array->type->dtype == DType::Object) return object_of(array->boxed());
+  if (array->type->dtype == DType::Int64) return py::int_(*static_cast<int64_t*>(array->data));
+  return py::int_(*static_cast<int32_t*>(array->data));
+}
+
+py::object numpy(PyObject* self) {
+  take_numbers(tensor_in(self), "as numpy() and print() do");
+  return view_of(tensor_in(self).value.array);
+}
+
+py::object peek(PyObject* self) {
+  Unwatched unwatched;
+  return numpy(self);
+}
+
+py::object hooks(PyObject* self) {
+  const Value value = tensor_in(self).value;
+  if (!value.node) {
+    throw Error(Error::Runtime,
+                "register_hook: no gradient flows to this tensor; compute it from one with requires_grad=True, or "
+                "inside mg.grad");
+  }
+  spoil_trace("it registers a hook on a tensor");
+  if (state().trace) state().trace->differentiable = false;
+  if (!value.node->hooks(value.output)) {
+    Foreign list = foreign(py::list());
+    value.node->hooks(value.output) = std::move(list);
+  }
+  if (!PyObject_GC_IsTracked(self)) PyObject_GC_Track(self);
+  return object_of(value.node->hooks(value.output));
+}
+
+void assign(PyObject* self, py::handle given) {
+  Value value = read(expect_tensor(given));
+  const Node* node = tensor_in(self).value.node.get();
+  expect_layout("assignment", *tensor_in(self).value.type(), *value.type());
+  if (node && node->kind == Node::Leaf && state().grad_enabled) {
+    throw Error(Error::Runtime,
+                "a leaf that requires a gradient cannot be changed in place while gradients are recorded; update it "
+                "inside `with mg.no_grad():`");
+  }
+  // Sharing a leaf's node would make this handle that leaf.
+  if (value.node && !value.node->signature) value = dispatch(*operators.identity, {&value, 1})[0];
+  write(tensor_in(self), std::move(value));
+}
+
+void set_value(PyObject* self, py::handle given) {
+  Value value = read(expect_tensor(given));
+  expect_layout("set_data", *tensor_in(self).value.type(), *value.type());
+  if (state().trace && value.node) value = detached(std::move(value));
+  write(tensor_in(self), {std::move(value.array)});
+}
+
+template <py::object (*Function)(PyObject*)>
+PyObject* method(PyObject* self, PyObject*) {
+  return guarded([&] { return Function(self); });
+}
+
+template <void (*Function)(PyObject*, py::handle)>
+PyObject* action(PyObject* self, PyObject* argument) {
+  return guarded([&] { return Function(self, argument), py::none(); });
+}
+
+template <py::object (*Function)(PyObject*)>
+PyObject* getter(PyObject* self, void*) {
+  return method<Function>(self, nullptr);
+}
+
+template <void (*Function)(PyObject*, py::handle)>
+int setter(PyObject* self, PyObject* given, void*) {
+  return guarded(-1, [&] { return Function(self, given ? given : Py_None), 0; });
+}
+
+const Type& type_of(PyObject* self) { return *tensor_in(self).value.type(); }
+py::object shape(PyObject* self) { return tuple_of(Ref<Type>(tensor_in(self).value.type())->shape); }
+py::object dtype(PyObject* self) { return py::reinterpret_borrow<py::object>(numpy_dtype(type_of(self).dtype)); }
+py::object ndim(PyObject* self) { return py::int_(type_of(self).shape.size()); }
+py::object size(PyObject* self) { return py::int_(type_of(self).size); }
+py::object name(PyObject* self) { return object_of(tensor_in(self).name); }
+py::object requires_grad(PyObject* self) { return py::bool_(bool(tensor_in(self).value.node)); }
+
+py::object is_leaf(PyObject* self) {
+  const Node* node = tensor_in(self).value.node.get();
+  return py::bool_(!node || node->kind != Node::Operation);
+}
+
+py::object leaf_id(PyObject* self) {
+  const Node* leaf = leaf_of(self);
+  return leaf ? py::object(py::int_(leaf->id)) : py::none();
+}
+
+py::object grad(PyObject* self) {
+  spoil_trace("it uses .grad");
+  const Node* leaf = leaf_of(self);
+  return leaf ? object_of(leaf->extras->grad) : py::none();
+}
+
+void set_name(PyObject* self, py::handle given) {
+  TensorObject& tensor = tensor_in(self);
+  tensor.name = checked_name(given);
+  if (tensor.value.note) tensor.value.note->name = tensor.name;
+}
+
+Py_hash_t hash(PyObject* self) { return static_cast<Py_hash_t>(reinterpret_cast<uintptr_t>(self) >> 4); }
+
+PyGetSetDef properties[] = {
+    {"shape", getter<shape>, nullptr, "The size of each axis."},
+    {"dtype", getter<dtype>, nullptr, "The type of the elements, as a NumPy dtype."},
+    {"ndim", getter<ndim>, nullptr, "The number of axes."},
+    {"size", getter<size>, nullptr, "The number of elements."},
+    {"is_leaf", getter<is_leaf>, nullptr, "Whether no recorded op made this tensor."},
+    {"name", getter<name>, setter<set_name>, "The name that graphs show, or None to take it from the source."},
+    {"grad", getter<grad>, setter<set_grad>, "What backward() has added up for this leaf. Set it to None to clear it."},
+    {"requires_grad", getter<requires_grad>, setter<set_requires_grad>, "Whether gradients flow to this tensor."},
+    {"_leaf_id", getter<leaf_id>},
+    {},
+};
+
+PyMethodDef methods[] = {
+    {"numpy", method<numpy>, METH_NOARGS, "numpy($self, /)\n--\n\nThe values, as a read-only NumPy view."},
+    {"item", method<item>, METH_NOARGS, "item($self, /)\n--\n\nThe one value, as a Python number."},
+    {"backward", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(tensor_backward)),
+     METH_FASTCALL | METH_KEYWORDS,
+     "backward($self, /, gradient=None, retain_graph=True)\n--\n\nAdd this tensor's gradient to the `.grad` of each "
+     "leaf. A non-scalar needs a seed `gradient`. With `retain_graph=False`, saved values are freed on the way."},
+    {"_peek", method<peek>, METH_NOARGS},
+    {"_hooks", method<hooks>, METH_NOARGS},
+    {"_assign", action<assign>, METH_O},
+    {"_set_value", action<set_value>, METH_O},
+    {},
+};
+
+PyMemberDef members[] = {
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(TensorObject, weak_references), READONLY},
+    {"_sliced", T_BOOL, offsetof(TensorObject, sliced)},
+    {},
+};
+
+}  // namespace
+
+// The collector does not track results: only a hook can put one in a cycle.
+py::object wrap(Value value) {
+  TensorObject* tensor = PyObject_GC_New(TensorObject, tensor_type);
+  if (!tensor) throw py::error_already_set();
+  construct(*tensor, std::move(value));
+  return py::reinterpret_steal<py::object>(&tensor->ob_base);
+}
+
+void bind_tensor(py::module_& module) {
+  const char* doc =
+      "Tensor(data, dtype=None, requires_grad=False, name=None)\n--\n\n"
+      "An array that remembers how it was computed, so that it can be differentiated.";
+  std::vector<PyType_Slot> slots = operator_slots();
+  slots.insert(slots.end(), {{Py_tp_new, reinterpret_cast<void*>(create)},
+                             {Py_tp_init, reinterpret_cast<void*>(initialise)},
+                             {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                             {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                             {Py_tp_hash, reinterpret_cast<void*>(hash)},
+                             {Py_tp_doc, const_cast<char*>(doc)},
+                             {Py_tp_getset, properties},
+                             {Py_tp_methods, methods},
+                             {Py_tp_members, members},
+                             {}});
+  PyType_Spec spec{"mindgrad.Tensor", sizeof(TensorObject), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots.data()};
+  tensor_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+  if (!tensor_type) throw py::error_already_set();
+  module.add_object("Tensor", reinterpret_cast<PyObject*>(tensor_type));
+
+  module.def("as_tensor", [](py::object data) { return is_tensor(data.ptr()) ? data : wrap(convert(data)); });
+  module.def("alias", [](py::handle tensor) { return wrap(read(expect_tensor(tensor))); });
+  module.def("box", [](py::handle function) { return wrap({Array::box(Foreign(function.ptr()))}); });
+  module.def("zeros_like", [](py::handle tensor) {
+    const Ref<Type> type = expect_tensor(tensor).value.type();
+    const py::object zero = wrap({Array::filled(Type::scalar(type->dtype), 0)});
+    PyObject* operand = zero.ptr();
+    return call_op(*operators.broadcast_to, &operand, 1, foreign(py::make_tuple(tuple_of(type->shape))));
+  });
+}
+
+}  // namespace mg::python

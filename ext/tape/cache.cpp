@@ -1,0 +1,151 @@
+#include "tape/cache.h"
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "dispatch/state.h"
+
+namespace mg::cache {
+
+namespace {
+
+constexpr size_t kMaxEntries = 256, kMaxVariants = 16, kMaxInstructions = 2'000'000, kMaxSites = 1024;
+constexpr uint32_t kPatience = 8;  // misses in a row before a site goes direct
+constexpr size_t kRemembered = 64;
+
+struct Site {
+  Ref<Bprop> last;
+  uint32_t misses = 0;
+  std::deque<uint64_t> recent;  // hashes of its direct passes: one that comes again brings it back to the cache
+};
+
+auto& entries = *new std::unordered_multimap<uint64_t, Ref<Bprop>>;
+auto& sites = *new std::unordered_map<uint64_t, Site>;
+auto& latest = *new Ref<Bprop>;
+Mode current_mode = Mode::Auto;
+uint64_t clock = 0;
+Counts totals{};
+
+// Entries die only when the tables are whole again, because a death may run users' code.
+using Dropped = std::vector<Ref<Bprop>>;
+
+template <class Predicate>
+void drop_if(Dropped& dropped, Predicate unwanted) {
+  for (auto entry = entries.begin(); entry != entries.end();) {
+    if (!unwanted(*entry->second)) {
+      ++entry;
+      continue;
+    }
+    totals.instructions -= entry->second->tape->instructions.size();
+    dropped.push_back(std::move(entry->second));
+    entry = entries.erase(entry);
+  }
+  for (auto& [id, site] : sites) {
+    if (site.last && unwanted(*site.last)) dropped.push_back(std::move(site.last));
+  }
+  if (latest && unwanted(*latest)) dropped.push_back(std::move(latest));
+}
+
+void make_room(Dropped& dropped, uint64_t site, size_t instructions) {
+  for (;;) {
+    const Bprop *oldest = nullptr, *oldest_variant = nullptr;
+    size_t variants = 0;
+    for (const auto& [hash, entry] : entries) {
+      if (!oldest || entry->used_at < oldest->used_at) oldest = entry.get();
+      if (entry->site != site) continue;
+      ++variants;
+      if (!oldest_variant || entry->used_at < oldest_variant->used_at) oldest_variant = entry.get();
+    }
+    const bool full = entries.size() >= kMaxEntries || totals.instructions + instructions > kMaxInstructions;
+    const Bprop* victim = variants >= kMaxVariants ? oldest_variant : full ? oldest : nullptr;
+    if (!victim) return;
+    drop_if(dropped, [victim](const Bprop& entry) { return &entry == victim; });
+  }
+}
+
+Ref<Bprop> find(uint64_t hash, const Structure& structure) {
+  for (auto [entry, end] = entries.equal_range(hash); entry != end; ++entry) {
+    if (entry->second->structure == structure) return entry->second;
+  }
+  return nullptr;
+}
+
+// Counts a miss, and says whether the site's structure has stopped repeating.
+bool unsettled(Site& site, uint64_t hash) {
+  if (std::find(site.recent.begin(), site.recent.end(), hash) != site.recent.end()) return false;
+  if (++site.misses <= kPatience) return false;
+  site.recent.push_back(hash);
+  if (site.recent.size() > kRemembered) site.recent.pop_front();
+  return true;
+}
+
+}  // namespace
+
+Choice choose(Structure structure, uint64_t site, std::string why_direct) {
+  Dropped dropped;
+  Choice choice{.why_direct = std::move(why_direct)};
+  if (current_mode == Mode::Direct) choice.why_direct = "set_context(backward=\"direct\") asks for it";
+  if (sites.size() >= kMaxSites) {
+    for (auto& [id, old] : sites) dropped.push_back(std::move(old.last));
+    sites.clear();
+  }
+
+  const uint64_t hash = structure.hash();
+  if (choice.why_direct.empty()) choice.bprop = find(hash, structure);
+  if (choice.bprop) {
+    choice.status = Status::Replayed;
+    sites[site].misses = 0;
+  } else {
+    choice.previous = sites[site].last ? sites[site].last : latest;
+    if (choice.why_direct.empty() && current_mode == Mode::Auto && unsettled(sites[site], hash)) {
+      choice.why_direct = "its structure has changed more than " + std::to_string(kPatience) + " times in a row";
+    }
+    choice.bprop = new Bprop(std::move(structure));  // other threads may use the cache meanwhile
+    choice.bprop->hash = hash;
+    const size_t length = choice.bprop->tape->instructions.size();
+    if (choice.why_direct.empty() && length > kMaxInstructions) choice.why_direct = "its tape is too long to keep";
+    choice.status = choice.why_direct.empty() ? Status::Built : Status::Direct;
+    if (choice.status == Status::Built && !find(hash, choice.bprop->structure)) {
+      make_room(dropped, site, length);
+      entries.emplace(hash, choice.bprop);
+      totals.instructions += length;
+    }
+  }
+
+  ++totals.passes[static_cast<int>(choice.status)];
+  choice.bprop->used_at = ++clock;
+  choice.bprop->site = site;
+  if (choice.status != Status::Direct || state().observed()) {
+    for (Ref<Bprop>* last : {&sites[site].last, &latest}) {
+      if (*last != choice.bprop) dropped.push_back(std::exchange(*last, choice.bprop));
+    }
+  }
+  return choice;
+}
+
+void set_mode(Mode mode) { current_mode = mode; }
+Mode mode() { return current_mode; }
+
+void clear() {
+  Dropped dropped;
+  drop_if(dropped, [](const Bprop&) { return true; });
+  sites.clear();
+  totals = {};
+}
+
+void forget(std::span<const uint64_t> leaves, uint64_t site) {
+  Dropped dropped;
+  drop_if(dropped, [&](const Bprop& entry) {
+    return entry.site == site || std::find_first_of(entry.leaves.begin(), entry.leaves.end(), leaves.begin(),
+                                                    leaves.end()) != entry.leaves.end();
+  });
+  sites.erase(site);
+}
+
+Counts counts() {
+  totals.entries = entries.size();
+  return totals;
+}
+
+}  // namespace mg::cache

@@ -1,0 +1,111 @@
+#include "tensor/pool.h"
+
+#include <algorithm>
+#include <bit>
+#include <new>
+#include <string>
+
+#include "tensor/error.h"
+
+namespace mg::pool {
+
+namespace {
+
+// A recycled block would hide a use after free from AddressSanitizer.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool kRecycle = false;
+#elif defined(__has_feature)
+constexpr bool kRecycle = !__has_feature(address_sanitizer);
+#else
+constexpr bool kRecycle = true;
+#endif
+
+constexpr size_t kSlab = 64 << 10, kMostIdle = size_t{512} << 20, kSlack = 16 << 20, kClasses = 8 * 64;
+constexpr std::align_val_t kAlignment{64};
+
+struct Idle {
+  Idle* next;
+};
+Idle* small[kSmall / 16 + 1];
+Idle* large[kClasses];
+Counts totals;
+
+void push(Idle*& list, void* block) { list = new (block) Idle{list}; }
+void* pop(Idle*& list) {
+  Idle* block = list;
+  list = block->next;
+  return block;
+}
+
+// Eight sizes to each doubling, so a block wastes at most an eighth.
+size_t class_of(size_t bytes) {
+  const size_t shift = static_cast<size_t>(std::bit_width(bytes - 1)) - 4;
+  return shift * 8 + ((bytes - 1) >> shift) - 8;
+}
+size_t bytes_of(size_t size_class) { return (size_class % 8 + 9) << (size_class / 8); }
+
+void trim_to(size_t idle) {
+  for (size_t size_class = kClasses; size_class-- > 0 && totals.idle > idle;) {
+    while (large[size_class] && totals.idle > idle) {
+      ::operator delete(pop(large[size_class]), kAlignment);
+      totals.idle -= bytes_of(size_class);
+    }
+  }
+}
+
+void* from_system(size_t bytes) {
+  ++totals.system_allocations;
+  if (void* block = ::operator new(bytes, kAlignment, std::nothrow)) return block;
+  trim_to(0);
+  if (void* block = ::operator new(bytes, kAlignment, std::nothrow)) return block;
+  throw Error(Error::Memory, "there is no memory left for " + std::to_string(bytes) +
+                                 " more bytes; use smaller tensors, or drop those that are no longer needed");
+}
+
+}  // namespace
+
+void* take(size_t bytes) {
+  if (!kRecycle) return from_system(bytes);
+  if (bytes <= kSmall) {
+    const size_t step = (bytes + 15) / 16 * 16;
+    Idle*& list = small[step / 16];
+    if (!list) {
+      char* slab = static_cast<char*>(from_system(kSlab));
+      for (size_t index = kSlab / step; index-- > 0;) push(list, slab + index * step);
+    }
+    return pop(list);
+  }
+  const size_t size_class = class_of(bytes), size = bytes_of(size_class);
+  void* block;
+  if (large[size_class]) {
+    block = pop(large[size_class]);
+    totals.idle -= size;
+  } else {
+    // Idle blocks of other sizes may add half to the most that was ever in use, and no more.
+    const size_t needed = totals.live + size, peak = std::max(totals.peak, needed);
+    trim_to(peak + peak / 2 + kSlack - needed);
+    block = from_system(size);
+  }
+  totals.live += size;
+  totals.peak = std::max(totals.peak, totals.live);
+  return block;
+}
+
+void give(void* block, size_t bytes) noexcept {
+  if (!kRecycle) return ::operator delete(block, kAlignment);
+  if (bytes <= kSmall) return push(small[(bytes + 15) / 16], block);
+  const size_t size_class = class_of(bytes), size = bytes_of(size_class);
+  totals.live -= size;
+  totals.idle += size;
+  push(large[size_class], block);
+  if (totals.idle > kMostIdle) trim_to(kMostIdle);
+}
+
+void trim() {
+  trim_to(0);
+  totals.peak = totals.live;
+}
+
+const Counts& counts() { return totals; }
+
+}  // namespace mg::pool
