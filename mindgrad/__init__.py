@@ -1,6 +1,14 @@
 """See automatic differentiation happen."""
 
 from mindgrad import linalg
+from mindgrad._autodiff.control import GRAPH_MODE, PYNATIVE_MODE, cache_info, clear_cache, set_context, sync
+from mindgrad._autodiff.gradcheck import gradcheck
+from mindgrad._autodiff.jacobians import hessian, jacfwd, jacrev, jvp, vjp
+from mindgrad._autodiff.jit import jit
+from mindgrad._autodiff.mode import enable_grad, no_grad
+from mindgrad._autodiff.recompute import recompute
+from mindgrad._autodiff.transforms import grad, value_and_grad
+from mindgrad._autodiff.user_ops import primitive
 from mindgrad._core import Tensor
 from mindgrad._ops import catalogue as _catalogue
 from mindgrad._ops.activations import *
@@ -25,16 +33,35 @@ from mindgrad._ops.slicing import *
 from mindgrad._ops.sorting import *
 
 __all__ = [
+    "GRAPH_MODE",
+    "PYNATIVE_MODE",
     "Parameter",
     "ParameterTuple",
     "Tensor",
     "bool_",
+    "cache_info",
+    "clear_cache",
+    "enable_grad",
     "float16",
     "float32",
     "float64",
+    "grad",
+    "gradcheck",
+    "hessian",
     "int32",
     "int64",
+    "jacfwd",
+    "jacrev",
+    "jit",
+    "jvp",
     "linalg",
+    "no_grad",
+    "primitive",
+    "recompute",
     "registry",
+    "set_context",
+    "sync",
+    "value_and_grad",
+    "vjp",
 ]
 __all__ += _catalogue.functions

@@ -84,6 +84,10 @@ def set_converter(convert: Callable[[Any, Any], NDArray[Any] | Tensor]) -> None:
 def as_tensor(data: Any) -> Tensor:
     """`data` itself if it is a tensor, else what dispatch makes of an operand."""
 
+def zeros_like(tensor: Tensor) -> Tensor: ...
+def alias(tensor: Tensor) -> Tensor:
+    """Another handle to the same value and node."""
+
 def box(function: Any) -> Tensor:
     """A tensor that carries a Python object through a slot; `item` gives it back."""
 
@@ -94,6 +98,7 @@ class Op:
 
     name: str
     attributes: tuple[str, ...]
+    pure: bool
     tier: Literal["native", "numpy", "call-out", "tape"]
     __dict__: dict[str, Any]  # `define` keeps `rules` (input name to function or None) and the docstring here
     def __init__(
@@ -111,7 +116,10 @@ class Op:
         infer: Callable[..., Any] | None = None,
         several: bool = False,  # returns a tuple, even of one
         pure: bool = True,
-        call_out: bool = False,
+        call_out: bool = False,  # it calls its first input on the others
+        passes: bool = False,  # its outputs are its last inputs
+        body: Tape | None = None,
+        constant_outputs: Sequence[bool] = (),
     ) -> None: ...
     def __call__(self, *arguments: Any) -> Any: ...
     def __getattr__(self, name: str) -> Any: ...
@@ -177,6 +185,9 @@ class Tape:
     instructions: list[Instruction]
     outputs: list[int]
     def __len__(self) -> int: ...
+    def same_as(self, other: Tape) -> bool: ...
+    def replay(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Send each instruction through dispatch."""
     def plan(self) -> Plan:
         """Run the passes now, on the side: how the tape runs is not changed."""
     def evaluate(self, inputs: Sequence[Tensor]) -> list[Tensor | None]:
@@ -203,16 +214,59 @@ class Bprop:
     contributions: list[tuple[int, int, int]]  # forward node, its input, the tape's value that its rule gave that input
     targets: list[int | None]  # the forward node of each gradient that was asked for
 
+class Trace:
+    """Writes down every op that this thread dispatches between `enter` and `leave`."""
+
+    operands: list[Tensor]  # each input of the tape, as it was when first read
+    sources: list[Tensor | None]  # the handle that each came from, for those that were captured
+    written: list[Tensor]  # handles from outside that were pointed elsewhere
+    spoiled: str  # why the tape cannot stand for the code, or ""
+    differentiable: bool  # whether differentiating the tape gives what differentiating the code does
+    origin: int  # given to each instruction from now on
+    def __init__(self, abstract: bool = False, lift_constants: bool = False) -> None: ...
+    def __len__(self) -> int: ...
+    def argument(self, tensor: Tensor) -> Tensor: ...
+    def enter(self) -> None: ...
+    def leave(self) -> None: ...
+    def finish(self, outputs: Sequence[Tensor]) -> Tape: ...
+    def collapse(self, op: Op, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """Record the traced ops, which have already run, as one node of `op`."""
+
+def describe(tensors: list[Tensor]) -> bytes:
+    """All that a trace depends on about these tensors and the thread's mode, bar their values."""
+
+def write(handles: Sequence[Tensor], values: Sequence[Tensor]) -> None: ...
+
+# Differentiating
+
+class Level:
+    """One `grad` call, while its function runs."""
+
+    id: int
+    def argument(self, tensor: Tensor) -> tuple[Tensor, Tensor]:
+        """Two handles to a fresh identity of `tensor`."""
+    def enter(self) -> None: ...
+    def leave(self) -> None: ...
+
 def backward(
     outputs: Sequence[Tensor],
-    seeds: Sequence[Tensor | None],
+    seeds: Sequence[Any],
     targets: Sequence[Tensor],
-    *,
     site: int,
     free_from: int | None = None,
     direct: str | None = None,
     call: int = 0,
-) -> tuple[list[Tensor], bool]: ...
+) -> tuple[list[Tensor], bool]:
+    """The targets' gradients, and whether the pass was recorded so that they can be differentiated again."""
+
+def leads_beyond(outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> bool: ...
+def count_reads() -> int:
+    """How often this thread has taken numbers out of a tensor whose gradient was being recorded."""
+
+def set_callbacks(
+    call_out_for_hooks: Callable[..., Any], warn_of_pile_up: Callable[[bool], None], package: str
+) -> None: ...
+def memory_counts() -> dict[str, int]: ...
 def set_backward_mode(mode: Literal["auto", "direct", "graph"]) -> None: ...
 def cache_counts() -> dict[str, dict[str, int]]: ...
 def clear_cache() -> None: ...
@@ -323,4 +377,3 @@ def set_note_budget(nbytes: int) -> None:
     """Past this many bytes held by notes and captures, values over 256 bytes are not kept. 256 MiB at first."""
 
 def note_bytes() -> int: ...
-def zeros_like(tensor: Tensor) -> Tensor: ...

@@ -18,16 +18,19 @@ class Registry(Mapping[str, str]):
 
     def __init__(self) -> None:
         self._entries: dict[str, Callable[..., Any]] = {}
+        self._users: dict[str, str] = {}
 
     def __getitem__(self, name: str) -> str:
+        if name not in self._entries:
+            return self._users[name]
         entry = self._entries[name]
         return entry.tier if isinstance(entry, Op) else "composite"
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
+        return iter(self._entries | self._users)
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._entries | self._users)
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -121,8 +124,9 @@ class RuleSet:
     ) -> Sequence[Tensor | None]:
         whole = tuple(_core.zeros_like(out) if g is None else g for g, out in zip(grads, outputs, strict=True))
         values: dict[str, Any] = dict(zip(self.rules, [list(inputs)] if self.variadic else inputs, strict=True))
-        values["out"] = tuple(outputs) if self.several else outputs[0]
-        known = {**values, "g": whole if self.several else whole[0]}
+        several = self.several or len(outputs) > 1
+        values["out"] = tuple(outputs) if several else outputs[0]
+        known = {**values, "g": whole if several else whole[0]}
         known.update(zip(self.attributes, attributes, strict=True))
 
         def look_up(name: str) -> Any:
@@ -132,9 +136,12 @@ class RuleSet:
             value = values[owner]
             return getattr(value, facet) if isinstance(value, Tensor) else [getattr(item, facet) for item in value]
 
-        def apply(rule: Rule | None) -> Any:
-            return rule(*map(look_up, parameters_of(rule))) if rule else None
+        def gradient_of(input_: str, rule: Rule | None) -> Any:
+            return rule and self.apply(input_, rule, list(map(look_up, parameters_of(rule))), values[input_], outputs)
 
         if self.variadic:
-            return list(apply(*self.rules.values()))
-        return [apply(rule) if needed else None for rule, needed in zip(self.rules.values(), wanted, strict=True)]
+            return list(gradient_of(*next(iter(self.rules.items()))))
+        return [gradient_of(*item) if needed else None for item, needed in zip(self.rules.items(), wanted, strict=True)]
+
+    def apply(self, input_: str, rule: Rule, arguments: list[Any], x: Any, outputs: Sequence[Tensor]) -> Any:
+        return rule(*arguments)

@@ -1,0 +1,210 @@
+"""`jit`: run a function's tape in place of the function, for as long as that is sure to give the same."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from types import MethodType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mindgrad import _core
+from mindgrad._autodiff.guards import PLAIN, Unguarded
+from mindgrad._autodiff.level import name_of, site_of
+from mindgrad._autodiff.tree import flatten, unflatten
+from mindgrad._autodiff.variant import Traced, Variant
+from mindgrad._core import Tensor
+
+_MAX_VARIANTS = 16
+_PATIENCE = 8  # traces in a row, none of them used again, before a function rests from tracing
+_TENSORS_ONLY = frozenset([Tensor])
+
+
+def jit(fn: Callable[..., Any] | None = None) -> Any:
+    """Trace `fn`, a function, method or Cell, and from its third call on run its optimised tape without Python.
+
+    It is traced again when shapes, dtypes, other arguments, or the globals, closure variables and attributes that it
+    reads have changed. Captured tensors are read live. Code that a tape cannot stand for, because it reads a tensor's
+    value or differs from call to call, runs eagerly, and `why_eager` says why.
+    """
+    if fn is None:
+        return jit
+    if not callable(fn):
+        raise TypeError(f"jit: takes a function or a Cell, not {type(fn).__name__}; write @mg.jit above a function")
+    return fn if isinstance(fn, Jit) else Jit(fn)
+
+
+class Variants(Unguarded):
+    """A function's traces, the most recently used first."""
+
+    everywhere: ClassVar[weakref.WeakSet[Variants]] = weakref.WeakSet()
+
+    def __init__(self) -> None:
+        self.clear()
+        Variants.everywhere.add(self)
+
+    def clear(self) -> None:
+        self.entries: tuple[tuple[Hashable, Any, Variant], ...] = ()  # replaced whole, so threads need no lock
+        self.joined: dict[Hashable, Jit] = {}
+        self.misses = 0
+        self.why_eager: str | None = None
+
+    def put_first(self, key: Hashable, held: Any, variant: Variant, instead_of: Variant | None) -> None:
+        others = [entry for entry in self.entries if entry[2] is not instead_of]
+        self.entries = ((key, held, variant), *others[: _MAX_VARIANTS - 1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variants, ()  # a copy of a Cell has other weights, so it starts afresh
+
+
+class Jit:
+    def __init__(self, function: Callable[..., Any], variants: Variants | None = None) -> None:
+        self.__wrapped__ = function
+        self.__name__, self.__doc__ = name_of(function), function.__doc__
+        self._variants = variants or Variants()
+
+    @property
+    def _site(self) -> int:
+        return site_of(self.__wrapped__)
+
+    @property
+    def why_eager(self) -> str | None:
+        """Why the last call did not use a tape, or None if it did or is about to."""
+        reasons = [self._variants.why_eager, *(whole.why_eager for whole in self._variants.joined.values())]
+        return next(filter(None, reasons), None)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        if not hasattr(instance, "__dict__"):
+            return functools.partial(self, instance)
+        # The instance owns its traces, so that they die with it.
+        name = f"_traces_of_{getattr(self.__wrapped__, '__qualname__', self.__name__)}"
+        if name not in instance.__dict__:
+            instance.__dict__[name] = Variants()
+        return Jit(MethodType(self.__wrapped__, instance), instance.__dict__[name])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "construct":
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)  # a Cell's trainable_params, set_train and so on
+
+    def joined(self, key: Hashable, transformed: Callable[..., Any]) -> Jit:
+        """The jit of a transform of this function. It is kept here, as `grad(f)` is often made anew for each call."""
+        known = self._variants.joined
+        if key not in known and len(known) >= _MAX_VARIANTS:
+            known.clear()
+        return known.get(key) or known.setdefault(key, Jit(transformed))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.call(args, kwargs)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        key: Hashable
+        if not kwargs and _TENSORS_ONLY.issuperset(map(type, args)):
+            call, tensors, key = None, list(args), len(args)
+        else:
+            call = _Call(args, kwargs)
+            tensors, key = call.tensors, call.key
+        variants, variant = self._variants, None
+        tracing = _core.tracing()
+        for position, (known, held, candidate) in enumerate(() if tracing else variants.entries):
+            if (
+                known == key
+                and candidate.description == _core.describe(tensors + candidate.captured)
+                and (candidate.why_eager or candidate.guards.hold())
+            ):
+                variant, variants.misses, variants.why_eager = candidate, 0, candidate.why_eager
+                if position:
+                    variants.put_first(key, held, variant, instead_of=variant)
+                if variant.confirmed:
+                    return variant.replay(tensors)
+                break
+
+        call = call or _Call(args, kwargs)
+        if tracing:  # the outer trace takes these ops in
+            return call.of(self.__wrapped__, tensors)
+        if variant is None:
+            variants.misses += 1
+            # It tries again now and then, ever more rarely, in case the function has settled.
+            if variants.misses > _PATIENCE and variants.misses.bit_count() > 1:
+                variants.why_eager = "its arguments, or the variables that it reads, change on every call"
+                return self._eagerly(call)
+        if variant is not None and variant.why_eager:
+            return self._eagerly(call)
+        return self._trace(call, key, variant)
+
+    def _eagerly(self, call: _Call) -> Any:
+        with _core.Scope(self.__name__, f"jit ran eagerly: {self._variants.why_eager}"):
+            return call.of(self.__wrapped__, call.tensors)
+
+    def _trace(self, call: _Call, key: Hashable, earlier: Variant | None) -> Any:
+        variant, scope = Variant(), _core.Scope(self.__name__, "jit")
+        with scope:
+            run = functools.partial(call.of, self.__wrapped__)
+            traced: Traced = variant.trace(run, call.tensors, [self.__wrapped__, *call.objects])
+        if earlier is not None and not variant.why_eager:
+            difference = earlier.difference(variant)
+            if difference is None:
+                variant.op, variant.confirmed = earlier.op, True
+            elif earlier.retraced:
+                variant.why_eager = difference
+            else:  # the first call may only have set something up
+                variant.retraced = True
+        self._variants.put_first(key, call.objects, variant, instead_of=earlier)
+        self._variants.why_eager = variant.why_eager
+        if variant.why_eager:
+            scope.kind = f"jit ran eagerly: {variant.why_eager}"
+            return traced.result
+        return variant.deliver(traced.trace.collapse(variant.op, traced.outputs), call.tensors)
+
+
+class _Call:
+    """A call's arguments, split into tensors, which are the tape's inputs, and the rest, which choose the tape."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._given = args, kwargs
+        leaves, self._structure = flatten(self._given)
+        self._leaves = [Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+        self.tensors = [leaf for leaf in self._leaves if isinstance(leaf, Tensor)]
+        self.objects = [leaf for leaf in self._leaves if not isinstance(leaf, (Tensor, *PLAIN))]
+        self.key: Hashable = (self._structure, *map(_key_of, self._leaves))
+
+    def of(self, function: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
+        items = iter(tensors)
+        leaves = [next(items) if isinstance(leaf, Tensor) else leaf for leaf in self._leaves]
+        made = unflatten(self._structure, leaves)
+        args, kwargs = made
+        try:
+            return function(*args, **kwargs)
+        finally:
+            after, structure = flatten(made)
+            if structure != self._structure or not all(map(operator.is_, after, leaves)):
+                _core.spoil_trace("it changes a list or dict that it was given")
+                _copy_changes(made, self._given, {id(new): old for new, old in zip(leaves, self._leaves, strict=True)})
+
+
+def _key_of(leaf: Any) -> Hashable:
+    if isinstance(leaf, Tensor):
+        return None
+    return (type(leaf), repr(leaf)) if isinstance(leaf, PLAIN) else id(leaf)
+
+
+def _copy_changes(made: Any, given: Any, originals: dict[int, Any]) -> Any:
+    """The function worked on copies of the caller's lists and dicts; give the caller's what was done to those."""
+    if type(made) is not type(given) or not isinstance(made, (tuple, list, dict)):
+        return originals.get(id(made), made)
+    if isinstance(made, dict):
+        entries = {key: _copy_changes(item, given.get(key), originals) for key, item in made.items()}
+        given.clear()
+        given.update(entries)
+        return given
+    items = [_copy_changes(item, given[i] if i < len(given) else None, originals) for i, item in enumerate(made)]
+    if isinstance(made, list):
+        given[:] = items
+    return (
+        given if isinstance(made, list) or (len(items) == len(given) and all(map(operator.is_, items, given))) else made
+    )

@@ -1,0 +1,205 @@
+"""One level of differentiation: a function's recorded forward pass, from which gradients can be pulled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mindgrad import _core
+from mindgrad._autodiff.tree import Structure, flatten, flatten_like, unflatten
+from mindgrad._core import Tensor
+from mindgrad._ops.casts import stop_gradient
+
+
+def name_of(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def site_of(function: Any) -> int:
+    """The number under which the cache keeps this function's variants."""
+    if not callable(function):
+        raise TypeError(f"grad: differentiates a function or a Cell, not {type(function).__name__}; pass the function")
+    if hasattr(function, "construct"):
+        return id(function)
+    if hasattr(function, "_site"):
+        return int(function._site)
+    code = getattr(function, "__code__", None)
+    return id(function) if code is None else hash((id(code), code.co_filename)) % 2**63
+
+
+def derived(transform: str, function: Any, result: Callable[..., Any]) -> Callable[..., Any]:
+    """Name what a transform made of `function`, and give it a site of its own."""
+    result.__name__ = result.__qualname__ = f"{transform}({name_of(function)})"
+    result.__dict__["_site"] = hash((transform, site_of(function))) % 2**63
+    return result
+
+
+def is_float_tensor(item: Any) -> bool:
+    return isinstance(item, Tensor) and item.dtype.kind == "f"
+
+
+def as_input(transform: str, position: int, item: Any) -> Any:
+    """A leaf of an argument as a float tensor. None and text, which have no gradient, stay as they are."""
+    if item is None or isinstance(item, str):
+        return item
+    if not isinstance(item, Tensor):
+        item = Tensor(float(item) if type(item) is int else item)
+    if item.dtype.kind != "f":
+        raise TypeError(
+            f"{transform}: argument {position} is {item.dtype} of shape {item.shape}, which has no gradient; "
+            "make it a float tensor with astype(mg.float32), or leave it out of grad_position"
+        )
+    return item
+
+
+def check_positions(transform: str, grad_position: Any) -> tuple[int, ...]:
+    if grad_position is None:
+        return ()
+    positions = tuple(grad_position) if isinstance(grad_position, (tuple, list)) else (grad_position,)
+    if not all(isinstance(p, (int, np.integer)) and not isinstance(p, bool) for p in positions):
+        raise TypeError(f"{transform}: grad_position is {grad_position!r}; give an int, a tuple of ints, or None")
+    if any(p < 0 for p in positions) or len(set(positions)) < len(positions):
+        raise ValueError(f"{transform}: grad_position is {grad_position!r}; count from 0, and name each argument once")
+    return tuple(map(int, positions))
+
+
+def check_weights(transform: str, weights: Any) -> tuple[list[Tensor], Structure]:
+    """The weights, and the structure in which their gradients are returned."""
+    if weights is None:
+        return [], None
+    if not isinstance(weights, (Tensor, dict)):
+        weights = tuple(weights) if hasattr(weights, "__iter__") and not callable(weights) else (weights,)
+    leaves, structure = flatten(weights)
+    for weight in leaves:
+        # A Parameter that does not require a gradient was frozen on purpose; a plain tensor was not meant to be.
+        if not isinstance(weight, Tensor) or (type(weight) is Tensor and not weight.requires_grad):
+            raise TypeError(
+                f"{transform}: weights holds a {type(weight).__name__} that does not require a gradient; "
+                "pass Parameters, such as net.trainable_params()"
+            )
+    return leaves, structure
+
+
+def detach_all(tree: Any) -> Any:
+    if type(tree) is Tensor:
+        return stop_gradient(tree) if tree.requires_grad else tree
+    leaves, structure = flatten(tree)
+    return unflatten(structure, [stop_gradient(x) if isinstance(x, Tensor) and x.requires_grad else x for x in leaves])
+
+
+class Forward:
+    """Calls `function`, with a fresh identity for each argument in `positions`, and keeps what was recorded."""
+
+    def __init__(
+        self,
+        transform: str,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        positions: Sequence[int],
+        has_aux: bool = False,
+    ) -> None:
+        self.transform, self.function = transform, function
+        self.inputs: list[Tensor] = []
+        self._arguments: list[tuple[list[Any], Structure]] = []
+        level = _core.Level()
+        self.id = level.id
+        try:
+            if positions:
+                args = list(args)
+                for position in positions:
+                    args[position] = self._watch(level, args, position)
+            level.enter()
+            result = function(*args, **kwargs)
+        finally:
+            level.leave()
+
+        self.aux: tuple[Any, ...] = ()
+        if has_aux:
+            if not isinstance(result, (tuple, list)) or len(result) < 2:
+                raise ValueError(
+                    f"{transform}: with has_aux=True, {name_of(function)} must return (output, extra, ...), "
+                    f"but it returned one {type(result).__name__}"
+                )
+            result, self.aux = result[0], detach_all(tuple(result[1:]))
+        self.output = result
+        self.leaves, self.structure = flatten(result)
+        self.outputs = [leaf for leaf in self.leaves if is_float_tensor(leaf)]
+        if len(self.outputs) < len(self.leaves) or not self.outputs:
+            self._check_outputs()
+
+    def _watch(self, level: _core.Level, args: list[Any], position: int) -> Any:
+        if position >= len(args):
+            raise ValueError(
+                f"{self.transform}: grad_position {position} is out of range, as {name_of(self.function)} was given "
+                f"{len(args)} positional argument(s); count from 0, and pass that argument by position"
+            )
+        leaves, structure = flatten(args[position])
+        passed = []
+        for leaf in leaves:
+            leaf = as_input(self.transform, position, leaf)
+            if isinstance(leaf, Tensor):
+                # The function gets a handle of its own, since it may assign to it.
+                identity, leaf = level.argument(leaf)
+                self.inputs.append(identity)
+            passed.append(leaf)
+        self._arguments.append((passed, structure))
+        return unflatten(structure, passed)
+
+    def _check_outputs(self) -> None:
+        name = name_of(self.function)
+        for leaf in self.leaves:
+            if isinstance(leaf, (float, np.ndarray, np.floating)) or not (self.outputs or isinstance(leaf, Tensor)):
+                raise TypeError(
+                    f"{self.transform}: {name} returned {type(leaf).__name__}, which no gradient can flow through; "
+                    "compute with tensors to the end (no .item(), .numpy() or math.*), or return mg.tensor(constant)"
+                )
+        if not self.outputs:
+            kinds = ", ".join(str(leaf.dtype) for leaf in self.leaves) or "nothing"
+            raise TypeError(f"{self.transform}: {name} returned {kinds}, which has no gradient; return a float tensor")
+
+    def seeds_from(self, given: Any) -> list[Any]:
+        """One seed for each float output, from something built like the function's result."""
+        seeds = flatten_like(self.structure, given)
+        if seeds is None and len(self.leaves) == 1:
+            seeds = [given]
+        if seeds is None:
+            shapes = unflatten(self.structure, [getattr(leaf, "shape", None) for leaf in self.leaves])
+            raise ValueError(
+                f"{self.transform}: the seed does not match what {name_of(self.function)} returned; "
+                f"give one seed per output, with shapes {shapes}"
+            )
+        pairs = zip(seeds, self.leaves, strict=True)
+        return [_core.zeros_like(out) if seed is None else seed for seed, out in pairs if is_float_tensor(out)]
+
+    def pull(
+        self, site: int, seeds: Sequence[Any] | None = None, weights: Sequence[Tensor] = (), last: bool = False
+    ) -> tuple[list[Tensor], bool]:
+        """The gradients of the inputs and then of the weights, and whether they can be differentiated again.
+
+        The `last` pull frees what this forward pass saved.
+        """
+        varying = getattr(self.function, "_varying_shapes", None)
+        return _core.backward(
+            self.outputs,
+            seeds or [None] * len(self.outputs),
+            [*self.inputs, *weights],
+            site,
+            self.id if last else None,
+            "set_inputs declared that its shapes vary" if varying else None,
+            self.id,
+        )
+
+    def like_arguments(self, per_input: Sequence[Any]) -> tuple[Any, ...]:
+        """One item per differentiated argument, built as that argument was."""
+        items = iter(per_input)
+        return tuple(
+            unflatten(structure, [next(items) if isinstance(leaf, Tensor) else None for leaf in leaves])
+            for leaves, structure in self._arguments
+        )
+
+    def like_output(self, per_output: Sequence[Any]) -> Any:
+        items = iter(per_output)
+        return unflatten(self.structure, [next(items) if is_float_tensor(leaf) else None for leaf in self.leaves])

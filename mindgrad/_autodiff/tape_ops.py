@@ -1,0 +1,26 @@
+"""A traced tape as one op. Its node keeps only its inputs: its rule runs the tape again, and then goes back through it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from mindgrad import _core
+from mindgrad._core import Op, Tape, Tensor
+
+
+def op_of(name: str, tape: Tape, flows: Sequence[bool]) -> Op:
+    """`flows` says which of the tape's outputs carry a gradient."""
+
+    def rule(grads: list[Tensor | None], inputs: list[Tensor], _: Any, __: Any, wanted: list[bool]) -> list[Any]:
+        level = _core.Level()
+        inputs = [level.argument(x)[0] if needed else x for x, needed in zip(inputs, wanted, strict=True)]
+        reached = [(out, g) for out, g in zip(tape.replay(inputs), grads, strict=True) if g is not None]
+        targets = [x for x, needed in zip(inputs, wanted, strict=True) if needed]
+        results = iter(_core.backward([out for out, _ in reached], [g for _, g in reached], targets, 0)[0])
+        return [next(results) if needed else None for needed in wanted]
+
+    constant = [not flow for flow in flows]
+    op = Op(name, body=tape, several=True, constant_outputs=constant, rule=rule if any(flows) else None)
+    op.__dict__["rules"] = {}
+    return op

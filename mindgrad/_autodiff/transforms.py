@@ -1,0 +1,110 @@
+"""`grad`, `value_and_grad` and `GradOperation`, with MindSpore's arguments and results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mindgrad import _core
+from mindgrad._autodiff.jit import Jit
+from mindgrad._autodiff.level import Forward, as_input, check_positions, check_weights, derived, detach_all, site_of
+from mindgrad._autodiff.tree import flatten, unflatten
+from mindgrad._core import Tensor
+
+Function = Callable[..., Any]
+
+
+def grad(fn: Function, grad_position: Any = 0, weights: Any = None, has_aux: bool = False) -> Function:
+    """A function that returns the gradient of `fn`; of the sum of its outputs, if there are many numbers.
+
+    It differentiates the arguments at `grad_position` (an int, a tuple or None) and the Parameters in `weights`, and
+    returns a pair when given both. With `has_aux`, `fn` returns `(output, *extras)`, only `output` is differentiated,
+    and the result is `(gradients, extras)`.
+    """
+    return _differentiate("grad", fn, grad_position, weights, has_aux)
+
+
+def value_and_grad(fn: Function, grad_position: Any = 0, weights: Any = None, has_aux: bool = False) -> Function:
+    """Like `grad`, but the function returns `(what fn returned, gradients)`."""
+    return _differentiate("value_and_grad", fn, grad_position, weights, has_aux)
+
+
+def _differentiate(transform: str, fn: Function, grad_position: Any, weights: Any, has_aux: bool) -> Function:
+    positions, site = check_positions(transform, grad_position), site_of(fn)
+    leaves, structure = check_weights(transform, weights)
+    if not positions and weights is None:
+        raise ValueError(f"{transform}: there is nothing to differentiate; give a grad_position, weights, or both")
+
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        forward = Forward(transform, fn, args, kwargs, positions, has_aux)
+        flat, recorded = forward.pull(site, None, leaves, last=True)
+        of_weights = unflatten(structure, flat[len(forward.inputs) :]) if weights is not None else None
+        grads = of_weights
+        if positions:
+            of_arguments = forward.like_arguments(flat)
+            grads = of_arguments[0] if len(positions) == 1 else of_arguments
+            grads = grads if weights is None else (grads, of_weights)
+        if transform == "grad":
+            return (grads, forward.aux) if has_aux else grads
+        output = forward.output if recorded else detach_all(forward.output)
+        return ((output, *forward.aux) if has_aux else output), grads
+
+    if isinstance(fn, Jit):
+        whole = fn.joined((transform, positions, tuple(map(id, leaves)), structure, has_aux), differentiated)
+        return derived(transform, fn, _as_one_tape(transform, whole, differentiated, positions))
+    return derived(transform, fn, differentiated)
+
+
+def _as_one_tape(transform: str, whole: Jit, in_two_parts: Function, positions: Sequence[int]) -> Function:
+    """Forward and bprop run as one tape, unless someone is watching: the explorer needs them apart."""
+
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        if _core.observing():
+            return in_two_parts(*args, **kwargs)
+        for position in positions:
+            if position < len(args) and not isinstance(args[position], Tensor):  # a number is data here, not a guard
+                leaves, structure = flatten(args[position])
+                argument = unflatten(structure, [as_input(transform, position, leaf) for leaf in leaves])
+                args = (*args[:position], argument, *args[position + 1 :])
+        return whole.call(args, kwargs)
+
+    return differentiated
+
+
+class GradOperation:
+    """MindSpore's older interface: `GradOperation(...)(fn, weights)` is a function that returns gradients.
+
+    By default it differentiates the first argument. `get_all` takes every tensor argument and `get_by_list` the
+    weights. With `sens_param`, the last argument (or `sens=`) is the seed.
+    """
+
+    def __init__(self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False) -> None:
+        self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
+
+    def __call__(self, fn: Function, weights: Any = None) -> Function:
+        site = site_of(fn)
+        if self.get_by_list and weights is None:
+            raise ValueError("GradOperation: get_by_list=True needs the weights; call it as operation(net, weights)")
+        leaves, structure = check_weights("GradOperation", weights if self.get_by_list else None)
+
+        def differentiated(*args: Any, **kwargs: Any) -> Any:
+            if self.sens_param and "sens" not in kwargs:
+                if not args:
+                    raise ValueError("GradOperation: sens_param=True needs a seed; pass it as the last argument")
+                args, kwargs = args[:-1], {**kwargs, "sens": args[-1]}
+            seed = kwargs.pop("sens") if self.sens_param else None
+            forward = Forward("GradOperation", fn, args, kwargs, self._positions(args))
+            flat, _ = forward.pull(site, forward.seeds_from(seed) if self.sens_param else None, leaves, last=True)
+            of_arguments = forward.like_arguments(flat)
+            if not self.get_by_list:
+                return of_arguments if self.get_all else of_arguments[0]
+            of_weights = unflatten(structure, flat[len(forward.inputs) :])
+            return (of_arguments, of_weights) if self.get_all else of_weights
+
+        return derived("GradOperation", fn, differentiated)
+
+    def _positions(self, args: Sequence[Any]) -> Sequence[int]:
+        if not self.get_all:
+            return () if self.get_by_list else (0,)
+        holds_tensor = [i for i, arg in enumerate(args) if any(hasattr(leaf, "shape") for leaf in flatten(arg)[0])]
+        return holds_tensor or range(len(args))

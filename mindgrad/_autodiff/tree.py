@@ -1,0 +1,67 @@
+"""Nested tuples, lists and dicts, taken apart into their leaves and put together again."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+# None for a leaf; else the container's type, a dict's keys, and the children's structures. It can be hashed.
+Structure: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
+
+_CONTAINERS = (tuple, list, dict)
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+    return leaves, _take_apart(tree, leaves)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _put_together(structure, iter(leaves))
+
+
+def flatten_like(structure: Structure, tree: Any) -> list[Any] | None:
+    """The parts of `tree` that stand where `structure` has leaves, or None if it is not built that way.
+
+    Lists and tuples stand for each other, and a dict's order does not matter.
+    """
+    if structure is None:
+        return [tree]
+    _, keys, children = structure
+    if keys is not None:
+        if not isinstance(tree, dict) or set(tree) != set(keys):
+            return None
+        tree = [tree[key] for key in keys]
+    if not isinstance(tree, (tuple, list)) or len(tree) != len(children):
+        return None
+    leaves = []
+    for child, item in zip(children, tree, strict=True):
+        if (part := flatten_like(child, item)) is None:
+            return None
+        leaves += part
+    return leaves
+
+
+def _take_apart(tree: Any, leaves: list[Any]) -> Structure:
+    if not isinstance(tree, _CONTAINERS):
+        leaves.append(tree)
+        return None
+    if isinstance(tree, dict):
+        kind = OrderedDict if isinstance(tree, OrderedDict) else dict
+        return kind, tuple(tree), tuple([_take_apart(item, leaves) for item in tree.values()])
+    return type(tree), None, tuple([_take_apart(item, leaves) for item in tree])
+
+
+def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    items = [next(leaves) if child is None else _put_together(child, leaves) for child in children]
+    if keys is not None:
+        return kind(zip(keys, items, strict=True))
+    if kind is tuple or kind is list:
+        return kind(items)
+    if hasattr(kind, "_fields"):
+        return kind(*items)
+    return tuple(items) if issubclass(kind, tuple) else items

@@ -1,0 +1,125 @@
+"""One trace of a `jit` function: its tape, the conditions under which that stands for the code, and how to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from mindgrad import _core
+from mindgrad._autodiff.guards import PLAIN, Guards, Watch, same_value
+from mindgrad._autodiff.tallies import only_written
+from mindgrad._autodiff.tape_ops import op_of
+from mindgrad._autodiff.tree import flatten, unflatten
+from mindgrad._core import Tensor
+from mindgrad._ops.casts import stop_gradient
+
+_TENSOR = object()  # marks where a result has one
+
+
+class Traced(NamedTuple):
+    """What only the call that traced needs. It holds that call's whole graph, so a variant does not keep it."""
+
+    trace: _core.Trace
+    result: Any
+    outputs: list[Tensor]
+
+
+class Variant:
+    """Made by calling the function for real, so that the call which traces also gives its result."""
+
+    def __init__(self) -> None:
+        self.why_eager: str | None = None
+        self.confirmed = False
+        self.retraced = False
+
+    def trace(self, call: Callable[[Sequence[Tensor]], Any], tensors: list[Tensor], roots: Sequence[Any]) -> Traced:
+        trace, watch = _core.Trace(), Watch()
+        own: dict[int, Tensor] = {}
+        arguments = []
+        for tensor in tensors:  # the same tensor twice is one handle, as it would be without jit
+            arguments.append(own.setdefault(id(tensor), trace.argument(tensor)))
+        try:
+            trace.enter()
+            watch.start()
+            result = call(arguments)
+            written = trace.written
+            # A weight's new value is no function of the weight, though its handle keeps the weight's node.
+            new_values = [stop_gradient(handle) if handle._leaf_id else handle for handle in written]
+        finally:
+            trace.leave()
+            watch.stop()
+
+        leaves, self.structure = flatten(result)
+        self.leaves = [_TENSOR if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        self.only_tensors = all(leaf is _TENSOR for leaf in self.leaves)
+        outputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)] + new_values
+        self.tape = trace.finish(outputs)
+        self.flows = [output.requires_grad for output in outputs]
+        # After the arguments come the tensors that the code reached by itself, and the callables of its call-outs.
+        sources, operands = trace.sources[len(tensors) :], trace.operands[len(tensors) :]
+        self.captured = [
+            operand if source is None else source for source, operand in zip(sources, operands, strict=True)
+        ]
+        # What is written is an argument, by its position, or a captured tensor.
+        positions = {id(handle): position for position, handle in enumerate(arguments)}
+        self.written: list[int | Tensor] = [positions.get(id(handle), handle) for handle in written]
+        changed = [
+            (tensors[place], x) for place, x in zip(self.written, written, strict=True) if isinstance(place, int)
+        ]
+        _core.write([handle for handle, _ in changed], [value for _, value in changed])
+
+        self.description = _core.describe(tensors + self.captured)
+        # The description names hooks by address, so they have to stay alive.
+        self.hooks = [list(x._hooks()) for x in (*tensors, *self.captured) if x._leaf_id and x.requires_grad]
+        self.guards = Guards(watch, roots)
+        # A description speaks of tensors as the call found them, but this one was taken afterwards.
+        then = [operand.requires_grad for operand in trace.operands]
+        if then != [tensor.requires_grad for tensor in tensors + self.captured]:
+            self.description = b""
+        self.why_eager = self._obstacle(trace, watch)
+        if not self.why_eager:
+            self.op = op_of("jit", self.tape, self.flows)
+        return Traced(trace, result, outputs)
+
+    def _obstacle(self, trace: _core.Trace, watch: Watch) -> str | None:
+        if trace.spoiled:
+            return trace.spoiled
+        if watch.drew_numbers:
+            return "it draws random numbers outside mindgrad; use mg.random, which draws afresh on each replay"
+        if self.guards.stateful:
+            return f"it uses {self.guards.stateful}, whose changes cannot be watched"
+        if any(self.flows) and not (trace.differentiable and _core.grad_enabled()):
+            return "its gradient needs users' code, or a weight that it changes"
+        return None
+
+    def difference(self, other: Variant) -> str | None:
+        """How a second trace, made under the same conditions, shows that this one cannot be replayed."""
+        for name, now in self.guards.changes():
+            if any(isinstance(leaf, Tensor) for leaf in flatten(now)[0]) or not only_written(name, other.guards.code):
+                return f"it changes {name} each time that it runs"
+            other.guards.ignore({name})
+        if not self.tape.same_as(other.tape):
+            return "two calls with the same arguments ran different ops or numbers"
+        same_inputs = len(self.captured) == len(other.captured) and all(map(_same_input, self.captured, other.captured))
+        if not same_inputs or not same_value(tuple(self.written), tuple(other.written)):
+            return "two calls with the same arguments reached different tensors or callables"
+        if self.structure != other.structure or not same_value(tuple(self.leaves), tuple(other.leaves)):
+            kinds = [type(leaf).__name__ for leaf in self.leaves if leaf is not _TENSOR and not isinstance(leaf, PLAIN)]
+            return f"it returns a new {kinds[0] if kinds else 'Python value'} each time"
+        return None
+
+    def replay(self, tensors: list[Tensor]) -> Any:
+        return self.deliver(self.op(*tensors, *self.captured), tensors)
+
+    def deliver(self, outputs: Sequence[Tensor], tensors: list[Tensor]) -> Any:
+        if self.written:
+            handles = [tensors[place] if isinstance(place, int) else place for place in self.written]
+            _core.write(handles, outputs[-len(handles) :])
+        if self.only_tensors:
+            return unflatten(self.structure, outputs)
+        items = iter(outputs)
+        return unflatten(self.structure, [next(items) if leaf is _TENSOR else leaf for leaf in self.leaves])
+
+
+def _same_input(a: Tensor, b: Tensor) -> bool:
+    return a is b or (a.dtype == b.dtype == object and bool(a.item().function == b.item().function))
