@@ -26,7 +26,10 @@ void multiply_part(const Gemm& g, const char* a, const char* b, const char* adde
   const int64_t band =
       height <= kBandRows ? height : ceil_div(ceil_div(height, ceil_div(height, kBandRows)), kTileRows) * kTileRows;
   const bool b_in_place = g.b.column == 1 && (height <= 2 * kTileRows || deepest * g.b.row * item <= kNearby);
-  const bool pack_a = g.a.column * deepest * item > 4 * kNearby && columns.end - columns.begin > 2 * width;
+  // Lines of `a` that lie a multiple of a page apart compete for the same few places in the cache.
+  const int64_t a_line = std::max(g.a.row, g.a.column) * item;
+  const bool pack_a =
+      a_line > 0 && a_line % (g.a.column == 1 ? 4096 : 512) == 0 && columns.end - columns.begin > 4 * width;
   const Scratch packed_b(b_in_place && columns.end % floats.lanes == 0 ? 0 : size_t(deepest * width * item));
   const Scratch packed_a(pack_a ? size_t(band * deepest * item) : 0);
 
@@ -37,6 +40,7 @@ void multiply_part(const Gemm& g, const char* a, const char* b, const char* adde
     for (int64_t k = 0; k < g.depth; k += kDepth) {
       panel.depth = std::min(kDepth, g.depth - k);
       panel.a = a + (i * g.a.row + k * g.a.column) * item, panel.a_row = g.a.row, panel.a_column = g.a.column;
+      panel.a_rows = g.a_rows ? g.a_rows + i : nullptr, panel.a_columns = g.a_rows ? g.a_columns + k : nullptr;
       if (pack_a) {
         all.gather(item)(panel.a, g.a.row, g.a.column, packed_a.data(), panel.depth, panel.rows, panel.depth);
         panel.a = packed_a.data(), panel.a_row = panel.depth, panel.a_column = 1;
@@ -73,7 +77,7 @@ void Gemm::run(const void* left, const void* right, const void* addend, void* c)
   const int64_t width = 2 * routines().floats(dtype).lanes, panels = ceil_div(columns, width);
   const int64_t threads = thread_count();
   if (panels >= 2 * threads && 2 * columns > rows) {
-    const int64_t tasks = a.column == 1 ? panels : std::min(panels, 2 * threads);
+    const int64_t tasks = std::min(panels, 2 * threads);
     return parallel_for(tasks, work() / tasks, [&](int64_t begin, int64_t end) {
       part({0, rows}, {panels * begin / tasks * width, std::min(columns, panels * end / tasks * width)});
     });

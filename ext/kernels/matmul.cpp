@@ -1,6 +1,7 @@
 #include "kernels/matmul.h"
 
 #include "kernels/gemm.h"
+#include "kernels/pipeline.h"
 #include "kernels/planners.h"
 #include "kernels/threads.h"
 #include "kernels/walk.h"
@@ -106,7 +107,14 @@ Plan plan_matmul(Inputs inputs, Attributes attributes) {
   expect_same_dtype(inputs);
   const DType dtype = inputs[0].dtype;
   if (dtype < DType::Int64) return plan_converted(plan_matmul, inputs, attributes, dtype, DType::Int64, dtype);
-  return make_matmul(inputs[0], inputs[1], {});
+  const Product product(inputs[0], inputs[1]);
+  if (!is_float(dtype) || product.output.size != 1 || product.depth <= kDepth)
+    return make_matmul(inputs[0], inputs[1], {});
+  // One long dot product would be a single chain of additions, where a sum has many in flight.
+  const Layout vector(dtype, {product.depth});
+  Pipeline dot(vector.shape);
+  dot.total(dot.apply(Function::Mul, {dot.input(vector), dot.input(vector)}), false, product.output);
+  return dot.finish();
 }
 
 constexpr NamedPlanner kPlanners[] = {{"matmul", half_as_float<plan_matmul>}};

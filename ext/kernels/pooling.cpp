@@ -28,56 +28,74 @@ void each_window(const Sliding& s, const Body& body) {
   });
 }
 
+// In these, `side` is the window's height and width, so that the loops unroll, or 0 for any window.
+
 // The first NaN wins, and else the first maximum. Padding never does.
-template <class T>
+template <class T, int side>
 void max_pool(const Sliding& s, const void* const* in, void* const* out) {
   const T* x = static_cast<const T*>(in[0]);
   T* y = static_cast<T*>(out[0]);
   int64_t* indices = static_cast<int64_t*>(out[1]);
   each_window(s, [=, down = s.down, across = s.across](int64_t plane, int64_t top, int64_t left, int64_t at) {
-    const int64_t bottom = std::min(top + down.window, down.extent),
-                  right = std::min(left + across.window, across.extent);
-    top = std::max<int64_t>(top, 0), left = std::max<int64_t>(left, 0);
-    int64_t found = plane + top * across.extent + left;
-    T best = x[found];
-    for (int64_t row = plane + top * across.extent; top < bottom; ++top, row += across.extent) {
-      for (int64_t index = row + left; index < row + right; ++index) {
-        const T value = x[index];
-        if (value != value && best == best) [[unlikely]] {
-          best = value, found = index;
-        }
-        found += (index - found) & -int64_t(value > best);  // arithmetic, since a branch here is a coin toss
-        best = value > best ? value : best;
+    int64_t rows = side, columns = side;
+    if constexpr (side == 0) {
+      rows = std::min(top + down.window, down.extent), columns = std::min(left + across.window, across.extent);
+      rows -= top = std::max<int64_t>(top, 0), columns -= left = std::max<int64_t>(left, 0);
+    }
+    // Two passes without branches, since whether a pixel beats the others so far is a coin toss.
+    const T* window = x + plane + top * across.extent + left;
+    T best = *window;
+    bool any_nan = false;
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) {
+        const T value = window[i * across.extent + j];
+        best = best > value ? best : value;
+        any_nan |= value != value;
       }
     }
-    y[at] = x[found], indices[at] = found;
+    int64_t found = 0;
+    for (int64_t i = rows; i-- > 0;) {
+      for (int64_t j = columns; j-- > 0;) {
+        const T value = window[i * across.extent + j];
+        found += (i * across.extent + j - found) & -int64_t(any_nan ? value != value : value >= best);
+      }
+    }
+    y[at] = window[found], indices[at] = window + found - x;
   });
 }
 
-template <class T>
+template <class T, int side>
 void average_pool(const Sliding& s, const void* const* in, void* const* out) {
-  const T count = T(s.down.window * s.across.window);
-  each_window(s, [&](int64_t plane, int64_t top, int64_t left, int64_t at) {
-    const T* x = static_cast<const T*>(in[0]) + plane + top * s.across.extent + left;
+  const int64_t rows = s.down.window, columns = s.across.window, width = s.across.extent;
+  each_window(s, [=, images = static_cast<const T*>(in[0]), y = static_cast<T*>(out[0])](int64_t plane, int64_t top,
+                                                                                         int64_t left, int64_t at) {
+    const T* x = images + plane + top * width + left;
     T sum = 0;
-    for (int64_t i = 0; i < s.down.window; ++i) {
-      for (int64_t j = 0; j < s.across.window; ++j) sum += x[i * s.across.extent + j];
+    for (int64_t i = 0; i < (side ? side : rows); ++i) {
+      for (int64_t j = 0; j < (side ? side : columns); ++j) sum += x[i * width + j];
     }
-    static_cast<T*>(out[0])[at] = sum / count;
+    y[at] = sum / T(side ? side * side : rows * columns);
   });
 }
 
-template <class T>
+template <class T, int side>
 void spread_average(const Sliding& s, const void* const* in, void* const* out) {
-  const T count = T(s.down.window * s.across.window);
-  std::fill_n(static_cast<T*>(out[0]), s.batch * s.channels * s.down.extent * s.across.extent, T(0));
-  each_window(s, [&](int64_t plane, int64_t top, int64_t left, int64_t at) {
-    T* x = static_cast<T*>(out[0]) + plane + top * s.across.extent + left;
-    const T share = static_cast<const T*>(in[0])[at] / count;
-    for (int64_t i = 0; i < s.down.window; ++i) {
-      for (int64_t j = 0; j < s.across.window; ++j) x[i * s.across.extent + j] += share;
+  const int64_t rows = s.down.window, columns = s.across.window, width = s.across.extent;
+  std::fill_n(static_cast<T*>(out[0]), s.batch * s.channels * s.down.extent * width, T(0));
+  each_window(s, [=, g = static_cast<const T*>(in[0]), images = static_cast<T*>(out[0])](int64_t plane, int64_t top,
+                                                                                         int64_t left, int64_t at) {
+    T* x = images + plane + top * width + left;
+    const T share = g[at] / T(side ? side * side : rows * columns);
+    for (int64_t i = 0; i < (side ? side : rows); ++i) {
+      for (int64_t j = 0; j < (side ? side : columns); ++j) x[i * width + j] += share;
     }
   });
+}
+
+// The usual case, which has loops of its own.
+bool is_two_by_two(const Sliding& s, DType dtype) {
+  const auto plain = [](const Sliding::Axis& axis) { return axis.window == 2 && axis.padded() == axis.extent; };
+  return dtype == DType::Float32 && plain(s.down) && plain(s.across);
 }
 
 Plan make(const Sliding& sliding, std::vector<Layout> outputs,
@@ -100,9 +118,10 @@ Plan plan_max_pool2d(Inputs inputs, Attributes attributes) {
   }
   const Shape shape = sliding.result(sliding.channels);
   return make(sliding, {Layout(x.dtype, shape), Layout(DType::Int64, shape)},
-              x.dtype == DType::Float32   ? max_pool<float>
-              : x.dtype == DType::Float64 ? max_pool<double>
-                                          : max_pool<int64_t>);
+              is_two_by_two(sliding, x.dtype) ? max_pool<float, 2>
+              : x.dtype == DType::Float32     ? max_pool<float, 0>
+              : x.dtype == DType::Float64     ? max_pool<double, 0>
+                                              : max_pool<int64_t, 0>);
 }
 
 Plan plan_avg_pool2d(Inputs inputs, Attributes attributes) {
@@ -111,7 +130,9 @@ Plan plan_avg_pool2d(Inputs inputs, Attributes attributes) {
   const DType dtype = inputs[0].dtype;
   const Sliding sliding(inputs[0].shape, attributes[0], attributes[1], {0}, {1});
   return make(sliding, {Layout(dtype, sliding.result(sliding.channels))},
-              dtype == DType::Float32 ? average_pool<float> : average_pool<double>);
+              is_two_by_two(sliding, dtype) ? average_pool<float, 2>
+              : dtype == DType::Float32     ? average_pool<float, 0>
+                                            : average_pool<double, 0>);
 }
 
 Plan plan_avg_pool2d_grad(Inputs inputs, Attributes attributes) {
@@ -120,7 +141,10 @@ Plan plan_avg_pool2d_grad(Inputs inputs, Attributes attributes) {
   const Layout x(inputs[0].dtype, attributes[2]);
   const Sliding sliding(x.shape, attributes[0], attributes[1], {0}, {1});
   sliding.expect_gradient(inputs[0], sliding.channels);
-  return make(sliding, {x}, x.dtype == DType::Float32 ? spread_average<float> : spread_average<double>);
+  return make(sliding, {x},
+              is_two_by_two(sliding, x.dtype) ? spread_average<float, 2>
+              : x.dtype == DType::Float32     ? spread_average<float, 0>
+                                              : spread_average<double, 0>);
 }
 
 constexpr NamedPlanner kPlanners[] = {

@@ -148,8 +148,7 @@ MG_INLINE T log_of(T x) {
   const T f = from_bits<T>((bits & (unit - 1)) + root_half) - 1, s = f / (2 + f), z = s * s;
   const T series = z * horner<LogSeries, 1, F::log_terms>(z);
   const T result = mul_add(n, F::ln2_high, f + mul_add(s, series - f, n * F::ln2_low));
-  const T edge = x == 0 ? -T(INFINITY) : x < 0 ? T(NAN) : x;
-  return choose((x > 0) & (x < T(INFINITY)), result, edge);
+  return choose(x < T(INFINITY), choose(x > 0, result, choose(x == 0, -T(INFINITY), T(NAN))), x);
 }
 
 // The second term puts back what rounding 1 + x lost.
@@ -161,7 +160,41 @@ MG_INLINE T log1p_of(T x) {
 
 template <class T>
 MG_INLINE T softplus_of(T x) {
-  return greatest(x, T(0)) + log1p_of(exp_of(-magnitude(x)));
+  return choose(x > 0, x, T(0)) + log1p_of(exp_of(-magnitude(x)));
+}
+
+struct ErfSeries {
+  static constexpr double term(int k) {
+    return (k % 2 ? -1 : 1) * 1.1283791670955126 * inverse_factorial(k) / (2 * k + 1);
+  }
+};
+struct LogErfcFit {  // least squares for log(1 - erf(1 + t)), with 1 + t from 0.875 to 4
+  static constexpr double terms[] = {-1.8496055,    -2.63896969,    -0.84311091,   -0.0414462058,
+                                     0.00970666933, -0.00165746042, 0.000140449334};
+  static constexpr double term(int k) { return terms[k]; }
+};
+
+MG_INLINE float erf_of(float x) {
+  const float size = magnitude(clamp_size(x, 4.0f));
+  const float far = 1 - Exponential<float>(horner<LogErfcFit, 0, 6>(size - 1)).value();
+  return with_sign(choose(size < 0.875f, size * horner<ErfSeries, 0, 8>(size * size), far), x);
+}
+
+struct SineSeries {
+  static constexpr double term(int k) { return (k % 2 ? -1 : 1) * inverse_factorial(2 * k + 1); }
+};
+
+// Past this, taking multiples of π off a float32 needs more digits than float64 has.
+constexpr float kLargestAngle = 1 << 20;
+
+// sin(x) = ±sin(r) for x = nπ + r, and cos(x) = ±sin(r) for x = (n - ½)π + r.
+template <bool cosine>
+MG_INLINE float sine_of(float angle) {
+  constexpr double pi_high = 0x1.921fb544p+1, pi_low = 0x1.0b4611a626331p-33, shift = cosine ? 0.5 : 0;
+  const double x = angle, shifted = mul_add(x, 0.3183098861837907, shift) + kRounder<double>;
+  const double n = shifted - kRounder<double> - shift, r = mul_add(n, -pi_low, mul_add(n, -pi_high, x));
+  const double result = r * horner<SineSeries, 0, 6>(r * r);
+  return float(from_bits<double>(bits_of(result) ^ bits_of(shifted) << 63));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ using Wrapping = std::conditional_t<std::is_same_v<T, int32_t>, uint32_t,
                                     std::conditional_t<std::is_same_v<T, int64_t>, uint64_t, T>>;
 
 template <class T, class F>
-void unary(const void* a, const void*, const void*, void* out, int64_t n) {
+MG_FLATTEN void unary(const void* a, const void*, const void*, void* out, int64_t n) {
   const T* x = static_cast<const T*>(a);
   auto* y = static_cast<decltype(F{}(T{}))*>(out);
   if (n == 1) return void(*y = F{}(*x));
@@ -95,6 +95,22 @@ void powi(const void* a, const void* b, const void*, void* out, int64_t n) {
   }
 }
 
+// A huge angle passes through the vector loop unchanged, which is how the library's function finds it afterwards.
+template <bool cosine>
+void sine(const void* a, const void*, const void*, void* out, int64_t n) {
+  const float* x = static_cast<const float*>(a);
+  float* y = static_cast<float*>(out);
+  int any_huge = 0;
+  MG_INDEPENDENT for (int64_t i = 0; i < n; ++i) {
+    const bool huge = magnitude(x[i]) > kLargestAngle;
+    y[i] = choose(huge, x[i], sine_of<cosine>(x[i]));
+    any_huge |= huge;
+  }
+  for (int64_t i = 0; any_huge && i < n; ++i) {
+    if (magnitude(y[i]) > kLargestAngle) y[i] = cosine ? cosf(y[i]) : sinf(y[i]);
+  }
+}
+
 template <class T>
 T integer_power(T base, T exponent) {
   if (exponent < 0) refuse_negative_power(exponent);
@@ -115,6 +131,11 @@ T integer_power(T base, T exponent) {
 
 template <class T>
 Loop float_loop(Function function, Single single) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (function == Function::Sin) return sine<false>;
+    if (function == Function::Cos) return sine<true>;
+    if (function == Function::Erf) return unary_loop<T>([](T x) { return erf_of(x); });
+  }
   switch (function) {
     MG_UNARY(Neg, -x);
     MG_UNARY(Abs, magnitude(x));

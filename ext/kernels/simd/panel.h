@@ -7,20 +7,24 @@
 namespace mg {
 namespace {
 
-template <class T, int rows, int vectors>
+template <class T, int rows, int vectors, bool tables>
 MG_INLINE void multiply_tile(const Panel& panel, int64_t first_row) {
   using V = Vector<T>;
   constexpr int lanes = V::lanes;
   const int64_t a_row = panel.a_row, a_column = panel.a_column, b_row = panel.b_row, depth = panel.depth;
-  const T* a = static_cast<const T*>(panel.a) + first_row * a_row;
+  const T* a[rows];
+  MG_UNROLL for (int i = 0; i < rows; ++i) {
+    a[i] = static_cast<const T*>(panel.a) + (tables ? panel.a_rows[first_row + i] : (first_row + i) * a_row);
+  }
   const T* b = static_cast<const T*>(panel.b);
   V sums[rows][vectors];
   MG_UNROLL for (int i = 0; i < rows; ++i) { MG_UNROLL for (int v = 0; v < vectors; ++v) sums[i][v] = V::all(0); }
   for (int64_t k = 0; k < depth; ++k) {
+    const int64_t column = tables ? panel.a_columns[k] : k * a_column;
     V right[vectors];
     MG_UNROLL for (int v = 0; v < vectors; ++v) right[v] = V::load(b + k * b_row + v * lanes);
     MG_UNROLL for (int i = 0; i < rows; ++i) {
-      const V left = V::all(a[k * a_column + i * a_row]);
+      const V left = V::all(a[i][column]);
       MG_UNROLL for (int v = 0; v < vectors; ++v) sums[i][v] = sums[i][v].plus_product(left, right[v]);
     }
   }
@@ -50,18 +54,20 @@ MG_INLINE void multiply_tile(const Panel& panel, int64_t first_row) {
 
 // Six rows by two vectors fill twelve of sixteen registers. Tiles under four rows leave the multipliers waiting, so
 // eight rows at the end go as four and four.
-template <class T, int vectors>
+template <class T, int vectors, bool tables>
 void multiply_rows(const Panel& panel) {
   int64_t row = 0;
-  for (; panel.rows - row >= 6 && panel.rows - row != 8; row += 6) multiply_tile<T, 6, vectors>(panel, row);
-  for (; panel.rows - row >= 4; row += 4) multiply_tile<T, 4, vectors>(panel, row);
-  for (; panel.rows - row >= 2; row += 2) multiply_tile<T, 2, vectors>(panel, row);
-  if (row < panel.rows) multiply_tile<T, 1, vectors>(panel, row);
+  for (; panel.rows - row >= 6 && panel.rows - row != 8; row += 6) multiply_tile<T, 6, vectors, tables>(panel, row);
+  for (; panel.rows - row >= 4; row += 4) multiply_tile<T, 4, vectors, tables>(panel, row);
+  for (; panel.rows - row >= 2; row += 2) multiply_tile<T, 2, vectors, tables>(panel, row);
+  if (row < panel.rows) multiply_tile<T, 1, vectors, tables>(panel, row);
 }
 
 template <class T>
 void multiply_panel(const Panel& panel) {
-  panel.columns > Vector<T>::lanes ? multiply_rows<T, 2>(panel) : multiply_rows<T, 1>(panel);
+  const bool wide = panel.columns > Vector<T>::lanes;
+  if (panel.a_rows) return wide ? multiply_rows<T, 2, true>(panel) : multiply_rows<T, 1, true>(panel);
+  wide ? multiply_rows<T, 2, false>(panel) : multiply_rows<T, 1, false>(panel);
 }
 
 }  // namespace

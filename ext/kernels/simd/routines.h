@@ -24,7 +24,8 @@ enum class Single : uint8_t { Neither, First, Second };
 struct Panel {
   const void* a;
   int64_t a_row, a_column;
-  const void* b;  // each row can be read to a whole number of vectors
+  const int64_t *a_rows, *a_columns;  // if not null, a[i, k] lies at a_rows[i] + a_columns[k] instead
+  const void* b;                      // each row can be read to a whole number of vectors
   int64_t b_row;
   void* c;
   const void* addend;  // may be `c`
@@ -37,8 +38,6 @@ struct FloatRoutines {
   void (*sum_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // columns <= kBlock
   void (*sum_columns)(const void* x, int64_t rows, int64_t columns, int64_t stride, void* out);
   void (*max_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // may overlook NaN
-  // out[i * row + j * column] += x[i * columns + j]
-  void (*add_into)(const void* x, void* out, int64_t row, int64_t column, int64_t rows, int64_t columns);
   void (*multiply)(const Panel& panel);
 };
 

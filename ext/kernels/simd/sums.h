@@ -85,17 +85,5 @@ void sum_columns(const void* matrix, int64_t rows, int64_t columns, int64_t stri
   }
 }
 
-template <class T>
-void add_into(const void* values, void* target, int64_t row, int64_t column, int64_t rows, int64_t columns) {
-  using V = Vector<T>;
-  for (int64_t i = 0; i < rows; ++i) {
-    const T* x = static_cast<const T*>(values) + i * columns;
-    T* out = static_cast<T*>(target) + i * row;
-    int64_t j = 0;
-    for (; column == 1 && j + V::lanes <= columns; j += V::lanes) (V::load(out + j) + V::load(x + j)).store(out + j);
-    for (; j < columns; ++j) out[j * column] += x[j];
-  }
-}
-
 }  // namespace
 }  // namespace mg

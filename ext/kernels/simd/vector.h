@@ -12,14 +12,17 @@
 
 #if defined(__clang__)
 #define MG_INLINE inline __attribute__((always_inline))
+#define MG_FLATTEN __attribute__((flatten))
 #define MG_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #define MG_UNROLL _Pragma("unroll")
 #elif defined(__GNUC__)
 #define MG_INLINE inline __attribute__((always_inline))
+#define MG_FLATTEN __attribute__((flatten))
 #define MG_INDEPENDENT _Pragma("GCC ivdep")
 #define MG_UNROLL _Pragma("GCC unroll 16")
 #else
 #define MG_INLINE __forceinline
+#define MG_FLATTEN
 #define MG_INDEPENDENT __pragma(loop(ivdep))
 #define MG_UNROLL
 #endif
