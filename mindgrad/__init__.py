@@ -1,6 +1,6 @@
 """See automatic differentiation happen."""
 
-from mindgrad import linalg
+from mindgrad import common, dtype, linalg, nn, ops
 from mindgrad._autodiff.control import GRAPH_MODE, PYNATIVE_MODE, cache_info, clear_cache, set_context, sync
 from mindgrad._autodiff.gradcheck import gradcheck
 from mindgrad._autodiff.jacobians import hessian, jacfwd, jacrev, jvp, vjp
@@ -41,6 +41,8 @@ __all__ = [
     "bool_",
     "cache_info",
     "clear_cache",
+    "common",
+    "dtype",
     "enable_grad",
     "float16",
     "float32",
@@ -55,7 +57,9 @@ __all__ = [
     "jit",
     "jvp",
     "linalg",
+    "nn",
     "no_grad",
+    "ops",
     "primitive",
     "recompute",
     "registry",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import axis_of
 from mindgrad._ops.casts import floating
 from mindgrad._ops.elementwise import erf, exp, expm1, tanh
@@ -13,19 +13,31 @@ from mindgrad._ops.logic import where
 from mindgrad._ops.primitive import composite, define
 from mindgrad._ops.reductions import count_along, mean_op, sum_op, widened
 
-__all__ = ["elu", "gelu", "leaky_relu", "log_sigmoid", "log_softmax", "relu", "sigmoid", "silu", "softmax", "softplus"]
+__all__ = [
+    "elu",
+    "gelu",
+    "leaky_relu",
+    "log_sigmoid",
+    "log_softmax",
+    "relu",
+    "relu6",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+]
 
-relu = define("relu", "max(x, 0). Its slope at 0 is 0.", x=lambda g, out: where(out <= 0, 0, g))
-sigmoid = define("sigmoid", "1 / (1 + e⁻ˣ).", casts="float", x=lambda g, out: g * out * (1 - out))
-softplus = define("softplus", "log(1 + eˣ).", casts="float", x=lambda g, x: g * sigmoid(x))
-softmax_op = define(
+relu: Op = define("relu", "max(x, 0). Its slope at 0 is 0.", x=lambda g, out: where(out <= 0, 0, g))
+sigmoid: Op = define("sigmoid", "1 / (1 + e⁻ˣ).", casts="float", x=lambda g, out: g * out * (1 - out))
+softplus: Op = define("softplus", "log(1 + eˣ).", casts="float", x=lambda g, x: g * sigmoid(x))
+softmax_op: Op = define(
     "softmax",
     "eˣ, scaled to sum to 1 along an axis.",
     attributes=("axis",),
     casts="float",
     x=lambda g, out, axis: out * (g - sum_op(g * out, (axis,), True)),
 )
-log_softmax_op = define(
+log_softmax_op: Op = define(
     "log_softmax",
     "The logarithm of softmax.",
     attributes=("axis",),
@@ -41,7 +53,7 @@ def _normalize_rule(g: tuple[Tensor, ...], out: tuple[Tensor, ...], axis: tuple[
     return scale * (g_y - y * along_y) + (widened(g_mean) / count - scale * mean_op(g_y, axis, True))
 
 
-normalize = define(
+normalize: Op = define(
     "normalize",
     "(x − mean) · scale along some axes, with that mean and that scale, which is 1 / √(variance + eps).",
     attributes=("axis",),
@@ -68,6 +80,13 @@ def log_softmax(x: Any, axis: int = -1) -> Tensor:
 def log_sigmoid(x: Any) -> Tensor:
     """The logarithm of `sigmoid`, accurate where that is too small to represent."""
     return -softplus(-floating(x))
+
+
+@composite
+def relu6(x: Any) -> Tensor:
+    """x, kept between 0 and 6. Its slope at both corners is 0."""
+    x = as_tensor(x)
+    return where(x >= 6, 6, relu(x))
 
 
 @composite

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mindgrad import _core
-from mindgrad._core import Tensor, as_tensor, zeros_like
+from mindgrad._core import Op, Tensor, as_tensor, zeros_like
 from mindgrad._ops.casts import identity
 from mindgrad._ops.elementwise import exp, log, sign
 from mindgrad._ops.logic import isnan, logical_and, where
@@ -34,10 +34,10 @@ __all__ = [
     "subtract",
 ]
 
-add = define("add", "a + b.", a=lambda g: g, b=lambda g: g)
-subtract = define("sub", "a − b.", a=lambda g: g, b=lambda g: -g)
-multiply = define("mul", "a · b.", a=lambda g, b: g * b, b=lambda g, a: g * a)
-divide = define("div", "a / b.", casts="float", a=lambda g, b: g / b, b=lambda g, b, out: -g * out / b)
+add: Op = define("add", "a + b.", a=lambda g: g, b=lambda g: g)
+subtract: Op = define("sub", "a − b.", a=lambda g: g, b=lambda g: -g)
+multiply: Op = define("mul", "a · b.", a=lambda g, b: g * b, b=lambda g, a: g * a)
+divide: Op = define("div", "a / b.", casts="float", a=lambda g, b: g / b, b=lambda g, b, out: -g * out / b)
 
 for _op in (add, subtract, multiply, divide):
     _core.bind_operator(_op)
@@ -49,10 +49,10 @@ def _whole_power_rule(g: Tensor, x: Tensor, n: int) -> Tensor:
     return g if n == 1 else g * (n * (x if n == 2 else powi(x, n - 1)))
 
 
-powi = define("powi", "xⁿ for a small whole n.", attributes=("n",), x=_whole_power_rule)
+powi: Op = define("powi", "xⁿ for a small whole n.", attributes=("n",), x=_whole_power_rule)
 
 # Both rules put 1 in the place of a zero base where the textbook formula would give 0 · inf and the slope is 0.
-pow_op = define(
+pow_op: Op = define(
     "pow",
     "a to the power b.",
     a=lambda g, a, b: g * b * pow_op(where(logical_and(a == 0, b == 0), 1, a), b - 1),
@@ -71,40 +71,40 @@ def power(a: Any, b: Any) -> Tensor:
     return pow_op(a, b)
 
 
-maximum = define(
+maximum: Op = define(
     "maximum",
     "The larger of a and b, or NaN if either is. A tie shares the gradient evenly.",
     a=lambda g, a, b: where(a < b, 0, where(a == b, g / 2, g)),
     b=lambda g, a, b: where(b < a, 0, where(a == b, g / 2, g)),
 )
-minimum = define(
+minimum: Op = define(
     "minimum",
     "The smaller of a and b, or NaN if either is. A tie shares the gradient evenly.",
     a=lambda g, a, b: where(a > b, 0, where(a == b, g / 2, g)),
     b=lambda g, a, b: where(b > a, 0, where(a == b, g / 2, g)),
 )
-floor_divide = define(
+floor_divide: Op = define(
     "floor_divide",
     "a / b, rounded down.",
     **served_by(np.floor_divide),
     a=lambda g: zeros_like(g),
     b=lambda g: zeros_like(g),
 )
-mod = define(
+mod: Op = define(
     "mod",
     "The remainder of a / b, with the sign of b.",
     **served_by(np.mod),
     a=lambda g: g,
     b=lambda g, a, b: -g * floor_divide(a, b),
 )
-fmod = define(
+fmod: Op = define(
     "fmod",
     "The remainder of a / b, with the sign of a.",
     **served_by(np.fmod),
     a=lambda g: g,
     b=lambda g, a, b, out: -g * floor_divide(a - out + b / 2, b),
 )
-arctan2 = define(
+arctan2: Op = define(
     "arctan2",
     "The angle of the point (x, y), in radians.",
     casts="float",
@@ -112,7 +112,7 @@ arctan2 = define(
     y=lambda g, y, x: g * x / (x * x + y * y),
     x=lambda g, y, x: -g * y / (x * x + y * y),
 )
-hypot = define(
+hypot: Op = define(
     "hypot",
     "√(a² + b²), without overflow. Its slopes at the origin are 0.",
     casts="float",
@@ -120,7 +120,7 @@ hypot = define(
     a=lambda g, a, out: g * where(out == 0, 0, a) / where(out == 0, 1, out),
     b=lambda g, b, out: g * where(out == 0, 0, b) / where(out == 0, 1, out),
 )
-logaddexp = define(
+logaddexp: Op = define(
     "logaddexp",
     "log(eᵃ + eᵇ), without overflow.",
     casts="float",
@@ -128,7 +128,7 @@ logaddexp = define(
     a=lambda g, a, b: g * exp(-logaddexp(0, b - a)),
     b=lambda g, a, b: g * exp(-logaddexp(0, a - b)),
 )
-copysign = define(
+copysign: Op = define(
     "copysign",
     "|a| with the sign of b.",
     casts="float",

@@ -6,16 +6,16 @@ import weakref
 from typing import Any
 
 from mindgrad import _core
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.dtypes import NAMES, DType, dtype_of, float64
 from mindgrad._ops.primitive import define
 
 __all__ = ["astype", "copy", "stop_gradient"]
 
 # The engine casts every gradient to its input's dtype, which leaves this rule nothing to do.
-cast = define("cast", "x in another dtype.", attributes=("dtype",), casts="none", x=lambda g: g)
-identity = define("identity", "x, as a node of its own.", casts="none", x=lambda g: g)
-stop_gradient = define("stop_gradient", "The value of x, through which no gradient flows.", casts="none", x=None)
+cast: Op = define("cast", "x in another dtype.", attributes=("dtype",), casts="none", x=lambda g: g)
+identity: Op = define("identity", "x, as a node of its own.", casts="none", x=lambda g: g)
+stop_gradient: Op = define("stop_gradient", "The value of x, through which no gradient flows.", casts="none", x=None)
 
 for _op in (cast, identity, stop_gradient):
     _core.bind_operator(_op)
@@ -45,14 +45,29 @@ def floating(x: Any) -> Tensor:
 
 
 class CastCache:
-    """Lets all the uses of a weight in one mixed-precision forward pass share one cast.
+    """Lets all the uses of a weight in one mixed-precision step share one cast.
 
-    Casts are held weakly here and strongly by the outermost call of a Cell, so none outlives its forward pass.
+    A cast stands until the weight changes or a backward pass ends the step. A trace must make its own casts, and shares
+    them only within the scope that its caller names.
     """
 
     def __init__(self) -> None:
-        self._casts: weakref.WeakValueDictionary[tuple[int, DType], Tensor] = weakref.WeakValueDictionary()
+        self._casts: dict[tuple[int, DType], tuple[Any, Tensor, Any]] = {}
         self._hits = self._misses = 0
+
+    def get(self, weight: Tensor, dtype: DType, scope: dict[Any, Any]) -> Tensor:
+        value, key = weight._peek(), (id(weight), dtype)
+        casts = scope if _core.tracing() else self._casts
+        stamp = value.ctypes.data, weight._leaf_id, _core.grad_enabled(), _core.observing(), _backward_passes()
+        entry = casts.get(key)
+        if entry and entry[0] == stamp:
+            self._hits += 1
+            return entry[1]
+        self._misses += 1
+        result = cast(weight, NAMES[dtype])
+        # While `value` is held, no later value of the weight can take its address.
+        casts[key] = stamp, result, (value, weakref.ref(weight, lambda _: casts.pop(key, None)))
+        return result
 
     def info(self) -> dict[str, int]:
         return {"hits": self._hits, "misses": self._misses, "entries": len(self._casts)}
@@ -60,6 +75,11 @@ class CastCache:
     def clear(self) -> None:
         self._casts.clear()
         self._hits = self._misses = 0
+
+
+def _backward_passes() -> tuple[int, ...]:
+    """Something that every backward pass changes."""
+    return tuple(_core.cache_counts()["bprop"].values())
 
 
 cast_cache = CastCache()

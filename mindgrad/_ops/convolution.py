@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import Shape, whole, wholes
 from mindgrad._ops.casts import floating
 from mindgrad._ops.primitive import composite, define
@@ -19,7 +19,7 @@ __all__ = ["avg_pool1d", "avg_pool2d", "conv1d", "conv2d", "max_pool1d", "max_po
 _GEOMETRY = ("stride", "padding", "dilation", "groups")
 
 # A convolution is linear in x and in w, so it and its two gradients are each other's derivatives, to any order.
-conv2d_op = define(
+conv2d_op: Op = define(
     "conv2d",
     "The kernels w slid over the images x, without flipping.",
     attributes=_GEOMETRY,
@@ -31,7 +31,7 @@ conv2d_op = define(
         g, x, stride, padding, dilation, groups, w_shape
     ),
 )
-conv2d_input_grad = define(
+conv2d_input_grad: Op = define(
     "conv2d_input_grad",
     "The gradient of a convolution's images, from the gradient dy of its result: a transposed convolution.",
     attributes=(*_GEOMETRY, "x_shape"),
@@ -41,7 +41,7 @@ conv2d_input_grad = define(
         dy, g, stride, padding, dilation, groups, w_shape
     ),
 )
-conv2d_weight_grad = define(
+conv2d_weight_grad: Op = define(
     "conv2d_weight_grad",
     "The gradient of a convolution's kernels, from the gradient dy of its result.",
     attributes=(*_GEOMETRY, "w_shape"),
@@ -51,7 +51,7 @@ conv2d_weight_grad = define(
         dy, g, stride, padding, dilation, groups, x_shape
     ),
 )
-max_pool2d_op = define(
+max_pool2d_op: Op = define(
     "max_pool2d",
     "The largest element of each window, and its index in the flattened x.",
     attributes=("window", "stride", "padding"),
@@ -59,14 +59,14 @@ max_pool2d_op = define(
     several=True,
     x=lambda g, out, x_shape: reshape_op(scatter_add(g[0], out[1], 0, int(np.prod(x_shape))), x_shape),
 )
-avg_pool2d_op = define(
+avg_pool2d_op: Op = define(
     "avg_pool2d",
     "The mean of each window.",
     attributes=("window", "stride"),
     casts="float",
     x=lambda g, window, stride, x_shape: avg_pool2d_grad(g, window, stride, x_shape),
 )
-avg_pool2d_grad = define(
+avg_pool2d_grad: Op = define(
     "avg_pool2d_grad",
     "Each element of dy, shared evenly over its window.",
     attributes=("window", "stride", "x_shape"),
@@ -81,6 +81,16 @@ def per_axis(op: str, what: str, value: Any, rank: int) -> Shape:
     if len(sizes) not in (1, rank) or min(sizes) < 1:
         raise ValueError(f"{op}: {what} must be a positive integer, or one for each of {rank} axes, not {value!r}")
     return sizes * (rank // len(sizes))
+
+
+def padding_for(op: str, pad_mode: str, padding: Any) -> Any:
+    """MindSpore's `pad_mode` and `padding`, as the one argument that the functions here take."""
+    mode = str(pad_mode).lower()
+    if mode not in ("same", "valid", "pad"):
+        raise ValueError(f'{op}: pad_mode must be "same", "valid" or "pad", not {pad_mode!r}')
+    if mode != "pad" and (isinstance(padding, str) or any(wholes(op, "padding", padding))):
+        raise ValueError(f'{op}: padding={padding!r} needs numbers and pad_mode="pad", but pad_mode is "{mode}"')
+    return padding if mode == "pad" else mode
 
 
 def _margins(op: str, padding: Any, extents: Shape, window: Shape, stride: Shape) -> Shape:

@@ -46,7 +46,7 @@ def tensor(data: Any, dtype: Any = None, requires_grad: bool = False, name: str 
 
 def _filled(op: str, shape: tuple[Any, ...], value: int, dtype: Any, requires_grad: bool) -> Tensor:
     if len(shape) == 2 and dtype is None and isinstance(shape[1], (np.dtype, type, str)):
-        shape, dtype = shape[:1], shape[1]
+        dtype, shape = shape[1], shape[:1]
     dtype = float64 if dtype is None else dtype_of(dtype)
     return Tensor(np.full(shape_of(op, unpacked(shape)), value, dtype), None, requires_grad)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mindgrad import _core
-from mindgrad._core import Tensor, as_tensor, zeros_like
+from mindgrad._core import Op, Tensor, as_tensor, zeros_like
 from mindgrad._ops.casts import floating, identity
 from mindgrad._ops.logic import isnan, where
 from mindgrad._ops.numpy_tier import served_by
@@ -53,48 +53,58 @@ __all__ = [
     "trunc",
 ]
 
-negative = define("neg", "−x.", x=lambda g: -g)
-abs = define("abs", "|x|. Its slope at 0 is 0.", x=lambda g, x: g * sign(x))
-square = define("square", "x².", x=lambda g, x: g * (2 * x))
-sqrt = define("sqrt", "√x.", casts="float", x=lambda g, out: g / (2 * out))
-reciprocal = define("reciprocal", "1 / x.", casts="float", x=lambda g, out: -g * out * out)
-exp = define("exp", "eˣ.", casts="float", x=lambda g, out: g * out)
-expm1 = define("expm1", "eˣ − 1, accurate near 0.", casts="float", x=lambda g, x: g * exp(x))
-log = define("log", "The natural logarithm of x.", casts="float", x=lambda g, x: g / x)
-log1p = define("log1p", "log(1 + x), accurate near 0.", casts="float", x=lambda g, x: g / (1 + x))
-sin = define("sin", "The sine of x, in radians.", casts="float", x=lambda g, x: g * cos(x))
-cos = define("cos", "The cosine of x, in radians.", casts="float", x=lambda g, x: -g * sin(x))
-tan = define("tan", "The tangent of x, in radians.", casts="float", x=lambda g, out: g * (1 + out * out))
-tanh = define("tanh", "The hyperbolic tangent of x.", casts="float", x=lambda g, out: g * (1 - out * out))
-erf = define("erf", "The error function.", casts="float", x=lambda g, x: g * (2 / math.sqrt(math.pi)) * exp(-x * x))
+negative: Op = define("neg", "−x.", x=lambda g: -g)
+abs: Op = define("abs", "|x|. Its slope at 0 is 0.", x=lambda g, x: g * sign(x))
+square: Op = define("square", "x².", x=lambda g, x: g * (2 * x))
+sqrt: Op = define("sqrt", "√x.", casts="float", x=lambda g, out: g / (2 * out))
+reciprocal: Op = define("reciprocal", "1 / x.", casts="float", x=lambda g, out: -g * out * out)
+exp: Op = define("exp", "eˣ.", casts="float", x=lambda g, out: g * out)
+expm1: Op = define("expm1", "eˣ − 1, accurate near 0.", casts="float", x=lambda g, x: g * exp(x))
+log: Op = define("log", "The natural logarithm of x.", casts="float", x=lambda g, x: g / x)
+log1p: Op = define("log1p", "log(1 + x), accurate near 0.", casts="float", x=lambda g, x: g / (1 + x))
+sin: Op = define("sin", "The sine of x, in radians.", casts="float", x=lambda g, x: g * cos(x))
+cos: Op = define("cos", "The cosine of x, in radians.", casts="float", x=lambda g, x: -g * sin(x))
+tan: Op = define("tan", "The tangent of x, in radians.", casts="float", x=lambda g, out: g * (1 + out * out))
+tanh: Op = define("tanh", "The hyperbolic tangent of x.", casts="float", x=lambda g, out: g * (1 - out * out))
+erf: Op = define("erf", "The error function.", casts="float", x=lambda g, x: g * (2 / math.sqrt(math.pi)) * exp(-x * x))
 
 _core.bind_operator(negative)
 _core.bind_operator(abs)
 
 # Steps are flat wherever they have a slope at all.
-sign = define("sign", "−1, 0 or 1, as x is negative, zero or positive.", x=lambda g: zeros_like(g))
-floor = define("floor", "The largest whole number that is at most x.", x=lambda g: zeros_like(g))
-ceil = define("ceil", "The smallest whole number that is at least x.", x=lambda g: zeros_like(g))
-rint = define("rint", "The nearest whole number; halves go to the even one.", casts="float", x=lambda g: zeros_like(g))
-trunc = define("trunc", "x without its fraction.", **served_by(np.trunc), x=lambda g: zeros_like(g))
+sign: Op = define("sign", "−1, 0 or 1, as x is negative, zero or positive.", x=lambda g: zeros_like(g))
+floor: Op = define("floor", "The largest whole number that is at most x.", x=lambda g: zeros_like(g))
+ceil: Op = define("ceil", "The smallest whole number that is at least x.", x=lambda g: zeros_like(g))
+rint: Op = define(
+    "rint", "The nearest whole number; halves go to the even one.", casts="float", x=lambda g: zeros_like(g)
+)
+trunc: Op = define("trunc", "x without its fraction.", **served_by(np.trunc), x=lambda g: zeros_like(g))
 
 
 def _from_numpy(ufunc: np.ufunc) -> dict[str, Any]:
     return {"casts": "float", **served_by(ufunc)}
 
 
-sinh = define("sinh", "The hyperbolic sine of x.", **_from_numpy(np.sinh), x=lambda g, x: g * cosh(x))
-cosh = define("cosh", "The hyperbolic cosine of x.", **_from_numpy(np.cosh), x=lambda g, x: g * sinh(x))
-arcsin = define("arcsin", "The inverse of sin.", **_from_numpy(np.arcsin), x=lambda g, x: g / sqrt((1 - x) * (1 + x)))
-arccos = define("arccos", "The inverse of cos.", **_from_numpy(np.arccos), x=lambda g, x: -g / sqrt((1 - x) * (1 + x)))
-arctan = define("arctan", "The inverse of tan.", **_from_numpy(np.arctan), x=lambda g, x: g / (1 + x * x))
-arcsinh = define("arcsinh", "The inverse of sinh.", **_from_numpy(np.arcsinh), x=lambda g, out: g / cosh(out))
-arccosh = define("arccosh", "The inverse of cosh.", **_from_numpy(np.arccosh), x=lambda g, out: g / sinh(out))
-arctanh = define("arctanh", "The inverse of tanh.", **_from_numpy(np.arctanh), x=lambda g, x: g / ((1 - x) * (1 + x)))
-exp2 = define("exp2", "2ˣ.", **_from_numpy(np.exp2), x=lambda g, out: g * out * math.log(2))
-log2 = define("log2", "The logarithm of x to base 2.", **_from_numpy(np.log2), x=lambda g, x: g / (x * math.log(2)))
-log10 = define("log10", "The decimal logarithm of x.", **_from_numpy(np.log10), x=lambda g, x: g / (x * math.log(10)))
-cbrt = define("cbrt", "The cube root of x.", **_from_numpy(np.cbrt), x=lambda g, out: g / (3 * out * out))
+sinh: Op = define("sinh", "The hyperbolic sine of x.", **_from_numpy(np.sinh), x=lambda g, x: g * cosh(x))
+cosh: Op = define("cosh", "The hyperbolic cosine of x.", **_from_numpy(np.cosh), x=lambda g, x: g * sinh(x))
+arcsin: Op = define(
+    "arcsin", "The inverse of sin.", **_from_numpy(np.arcsin), x=lambda g, x: g / sqrt((1 - x) * (1 + x))
+)
+arccos: Op = define(
+    "arccos", "The inverse of cos.", **_from_numpy(np.arccos), x=lambda g, x: -g / sqrt((1 - x) * (1 + x))
+)
+arctan: Op = define("arctan", "The inverse of tan.", **_from_numpy(np.arctan), x=lambda g, x: g / (1 + x * x))
+arcsinh: Op = define("arcsinh", "The inverse of sinh.", **_from_numpy(np.arcsinh), x=lambda g, out: g / cosh(out))
+arccosh: Op = define("arccosh", "The inverse of cosh.", **_from_numpy(np.arccosh), x=lambda g, out: g / sinh(out))
+arctanh: Op = define(
+    "arctanh", "The inverse of tanh.", **_from_numpy(np.arctanh), x=lambda g, x: g / ((1 - x) * (1 + x))
+)
+exp2: Op = define("exp2", "2ˣ.", **_from_numpy(np.exp2), x=lambda g, out: g * out * math.log(2))
+log2: Op = define("log2", "The logarithm of x to base 2.", **_from_numpy(np.log2), x=lambda g, x: g / (x * math.log(2)))
+log10: Op = define(
+    "log10", "The decimal logarithm of x.", **_from_numpy(np.log10), x=lambda g, x: g / (x * math.log(10))
+)
+cbrt: Op = define("cbrt", "The cube root of x.", **_from_numpy(np.cbrt), x=lambda g, out: g / (3 * out * out))
 
 
 @composite

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mindgrad import _core
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import Shape
 from mindgrad._ops.casts import in_dtype
 from mindgrad._ops.dtypes import bool_, int64
@@ -25,7 +25,7 @@ _BASIC = {int, slice, type(None), type(...)}
 
 
 def nonzero(x: Any) -> tuple[Tensor, ...]:
-    """The indices of the non-zero elements, one tensor per axis. Their number depends on values, so `jit` falls back."""
+    """The indices of the non-zero elements, one tensor per axis. `jit` falls back on it, as on any mask."""
     _core.spoil_trace("it used a boolean mask, whose result changes shape with the values; use where instead")
     return tuple(Tensor(indices.astype(int64)) for indices in np.nonzero(np.atleast_1d(as_tensor(x)._peek())))
 
@@ -160,7 +160,7 @@ def _last_writers(positions: Any, size: int) -> Any:
     return sources
 
 
-last_writers = define(
+last_writers: Op = define(
     "last_writers",
     "For each of `size` elements, its own index, or `size` plus the number of the last position that names it.",
     attributes=("size",),

@@ -6,21 +6,21 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import axis_of, replaced, whole, wholes
 from mindgrad._ops.primitive import composite, define
 from mindgrad._ops.shapes import atleast_1d, atleast_2d, ravel, reshape_op
 
 __all__ = ["array_split", "column_stack", "concatenate", "hstack", "split", "stack", "unstack", "vstack"]
 
-split_op = define(
+split_op: Op = define(
     "split",
     "x cut along an axis into pieces of these sizes.",
     attributes=("sizes", "axis"),
     several=True,
     x=lambda g, axis: concatenate_op(*g, axis),
 )
-concatenate_op = define(
+concatenate_op: Op = define(
     "concatenate",
     "Tensors joined along an axis that they have.",
     attributes=("axis",),
@@ -86,7 +86,7 @@ def _cut(op: str, x: Any, where: Any, axis: int, evenly: bool) -> list[Tensor]:
     x = as_tensor(x)
     axis = axis_of(op, axis, x.shape)
     extent = x.shape[axis]
-    if isinstance(where, (tuple, list, range)) or getattr(where, "ndim", 0):
+    if isinstance(where, (tuple, list, range)) or (hasattr(where, "ndim") and where.ndim):
         cuts = [slice(cut).indices(extent)[1] for cut in wholes(op, "the indices", where)]
         if cuts != sorted(cuts):
             raise ValueError(f"{op}: the indices {where} must not decrease")

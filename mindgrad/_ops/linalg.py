@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops import reductions
 from mindgrad._ops.axes import Axes, Shape, axes_of, kept, whole
 from mindgrad._ops.casts import floating, identity, in_dtype
@@ -63,7 +63,7 @@ def _solved_layout(a: Layout, b: Layout) -> Layout:
 
 _REGULARISE = "add a small multiple of the identity"
 
-solve_op = define(
+solve_op: Op = define(
     "solve",
     "The x for which a @ x = b.",
     numpy=_lapack(np.linalg.solve, _REGULARISE),
@@ -71,7 +71,7 @@ solve_op = define(
     a=lambda g, a, out: -solve_op(a.mT, g) @ out.mT,
     b=lambda g, a: solve_op(a.mT, g),
 )
-inv_op = define(
+inv_op: Op = define(
     "inv",
     "The inverse of a matrix.",
     numpy=_lapack(np.linalg.inv, _REGULARISE),
@@ -98,21 +98,21 @@ def _cofactors_rule(g: Tensor, a: Tensor) -> Tensor:
     return reductions.sum(where(swapped, 0, each), -3)
 
 
-cofactors = define(
+cofactors: Op = define(
     "cofactors",
     "The matrix of cofactors, which is the gradient of the determinant.",
     numpy=_lapack(_cofactors),
     infer=lambda a: a,
     a=_cofactors_rule,
 )
-det_op = define(
+det_op: Op = define(
     "det",
     "The determinant.",
     numpy=_lapack(np.linalg.det),
     infer=lambda a: (a[0][:-2], a[1]),
     a=lambda g, a: _per_matrix(g) * cofactors(a),
 )
-slogdet_op = define(
+slogdet_op: Op = define(
     "slogdet",
     "The sign of the determinant, and the logarithm of its absolute value.",
     several=True,
@@ -137,14 +137,14 @@ def _eigh_rule(g: tuple[Tensor, Tensor], out: tuple[Tensor, Tensor]) -> Tensor:
     return vectors @ (turning / gaps + reshape_op(g[0], row) * _identity_like(vectors)) @ vectors.mT
 
 
-cholesky_op = define(
+cholesky_op: Op = define(
     "cholesky",
     "The lower triangular L for which L @ Lᵀ is the symmetric part of a.",
     numpy=_lapack(np.linalg.cholesky, _REGULARISE),
     infer=lambda a: a,
     a=_cholesky_rule,
 )
-eigh_op = define(
+eigh_op: Op = define(
     "eigh",
     "The eigenvalues of a symmetric matrix, rising, and its eigenvectors as columns.",
     several=True,

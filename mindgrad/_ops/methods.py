@@ -208,8 +208,8 @@ class TensorMethods:
     def __deepcopy__(self: Any, memo: dict[builtins.int, Any]) -> Any:
         if not self.is_leaf:  # a new leaf would silently cut the graph
             return casts.copy(self)
-        _, arguments, state = self.__reduce__()
-        memo[id(self)] = twin = _restore(*arguments[:-1], copying.deepcopy(arguments[-1], memo))
+        restore, (*arguments, grad), state = self.__reduce__()
+        memo[id(self)] = twin = restore(*arguments, copying.deepcopy(grad, memo))
         if state:
             twin.__dict__.update(copying.deepcopy(state, memo))
         return twin

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from mindgrad import _core
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import Shape, axis_of, whole, wholes
 from mindgrad._ops.primitive import composite, define
 from mindgrad._ops.rearranging import roll
@@ -34,7 +34,7 @@ def _right_rule(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
     return matrix_transpose(a) @ g
 
 
-matmul = define(
+matmul: Op = define(
     "matmul",
     "The matrix product a @ b. Leading axes are a batch and broadcast; a vector is a row on the left, else a column.",
     a=_left_rule,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mindgrad import _core
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import shape_of, unpacked, whole
 from mindgrad._ops.casts import floating, identity, in_dtype, stop_gradient
 from mindgrad._ops.dtypes import NAMES, dtype_of, float32, float64, int64
@@ -33,12 +33,13 @@ __all__ = [
     "randint",
     "randn",
     "randperm",
+    "set_seed",
     "uniform",
 ]
 
 _DRAWING = ("shape", "dtype")
-random_uniform = define("random_uniform", "Numbers spread evenly over [0, 1).", attributes=_DRAWING, key=None)
-random_normal = define("random_normal", "Numbers from the standard normal law.", attributes=_DRAWING, key=None)
+random_uniform: Op = define("random_uniform", "Numbers spread evenly over [0, 1).", attributes=_DRAWING, key=None)
+random_normal: Op = define("random_normal", "Numbers from the standard normal law.", attributes=_DRAWING, key=None)
 
 
 def _first_key(seed: int) -> Any:
@@ -62,6 +63,9 @@ def manual_seed(seed: int) -> None:
     _core.spoil_trace("it called manual_seed")
     with _lock:
         counter._set_value(Tensor(_first_key(whole("manual_seed", "the seed", seed))))
+
+
+set_seed = manual_seed  # MindSpore's name
 
 
 def _next_key() -> Tensor:

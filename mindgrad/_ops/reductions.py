@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import Axes, Shape, axes_of, axis_of, kept, replaced
 from mindgrad._ops.casts import floating, identity, in_dtype, stop_gradient
 from mindgrad._ops.dtypes import bool_, dtype_of, float16, float32, int64
@@ -75,24 +75,24 @@ def _reduced_layout(x: tuple[Shape, Any], axis: tuple[int, ...], keepdims: bool)
     return shape, x[1]
 
 
-sum_op = define(
+sum_op: Op = define(
     "sum",
     "The sum along some axes.",
     attributes=_REDUCING,
     x=lambda g, x_shape, axis: spread(_aligned(g, x_shape, axis), x_shape),
 )
-mean_op = define(
+mean_op: Op = define(
     "mean",
     "The mean along some axes.",
     attributes=_REDUCING,
     casts="float",
     x=lambda g, x_shape, axis: spread(_aligned(widened(g) / count_along(x_shape, axis), x_shape, axis), x_shape),
 )
-max_op = define("max", "The largest element along some axes.", attributes=_REDUCING, x=_extreme_rule)
-min_op = define("min", "The smallest element along some axes.", attributes=_REDUCING, x=_extreme_rule)
-argmax_op = define("argmax", "The index of the first largest element.", attributes=_REDUCING, x=None)
-argmin_op = define("argmin", "The index of the first smallest element.", attributes=_REDUCING, x=None)
-prod_op = define(
+max_op: Op = define("max", "The largest element along some axes.", attributes=_REDUCING, x=_extreme_rule)
+min_op: Op = define("min", "The smallest element along some axes.", attributes=_REDUCING, x=_extreme_rule)
+argmax_op: Op = define("argmax", "The index of the first largest element.", attributes=_REDUCING, x=None)
+argmin_op: Op = define("argmin", "The index of the first smallest element.", attributes=_REDUCING, x=None)
+prod_op: Op = define(
     "prod",
     "The product along some axes.",
     attributes=_REDUCING,
@@ -100,7 +100,7 @@ prod_op = define(
     infer=_reduced_layout,
     x=_product_rule,
 )
-cumsum_op = define(
+cumsum_op: Op = define(
     "cumsum",
     "The running sum along an axis.",
     attributes=("axis",),

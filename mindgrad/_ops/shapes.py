@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mindgrad import _core
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import Axes, Shape, axes_of, axis_of, shape_of, wholes
 from mindgrad._ops.primitive import composite, define
 
@@ -26,21 +26,21 @@ __all__ = [
     "transpose",
 ]
 
-reshape_op = define(
+reshape_op: Op = define(
     "reshape",
     "The same values, in the same order, under another shape.",
     attributes=("shape",),
     x=lambda g, x_shape: reshape_op(g, x_shape),
 )
-transpose_op = define(
+transpose_op: Op = define(
     "transpose",
     "x with its axes in another order.",
     attributes=("axes",),
     x=lambda g, axes: transpose_op(g, tuple(axes.index(axis) for axis in range(len(axes)))),
 )
 # The engine sums every gradient back to its input's shape, which leaves this rule nothing to do.
-broadcast_op = define("broadcast_to", "x repeated to fill a shape.", attributes=("shape",), x=lambda g: g)
-sum_to = define(
+broadcast_op: Op = define("broadcast_to", "x repeated to fill a shape.", attributes=("shape",), x=lambda g: g)
+sum_to: Op = define(
     "sum_to",
     "x summed over the axes along which a shape broadcasts to it.",
     attributes=("shape",),

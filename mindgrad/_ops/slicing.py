@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import axis_of, kept, replaced
 from mindgrad._ops.casts import in_dtype
 from mindgrad._ops.dtypes import int64
@@ -17,7 +17,7 @@ from mindgrad._ops.shapes import broadcast_shapes, in_shape
 __all__ = ["take", "take_along_axis"]
 
 # `start` is an input and not an attribute, so that `xs[t]` is one signature for every t.
-slice_op = define(
+slice_op: Op = define(
     "slice",
     "Evenly spaced elements of x along each axis.",
     attributes=("size", "step", "shape"),
@@ -25,7 +25,7 @@ slice_op = define(
     x=lambda g, start, size, step, x_shape: unslice(g, start, size, step, x_shape),
     start=None,
 )
-unslice = define(
+unslice: Op = define(
     "unslice",
     "Zeros, with x in the place of a slice.",
     attributes=("size", "step", "shape"),
@@ -33,7 +33,7 @@ unslice = define(
     x=lambda g, start, size, step, x_shape: slice_op(g, start, size, step, x_shape),
     start=None,
 )
-take_op = define(
+take_op: Op = define(
     "take",
     "The entries of x at these indices along an axis.",
     attributes=("axis",),
@@ -41,7 +41,7 @@ take_op = define(
     x=lambda g, indices, axis, x_shape: scatter_add(g, indices, axis, x_shape[axis]),
     indices=None,
 )
-scatter_add = define(
+scatter_add: Op = define(
     "scatter_add",
     "Zeros, with x added at these indices along an axis. Repeated indices add up.",
     attributes=("axis", "size"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import axis_of, whole
 from mindgrad._ops.casts import floating
 from mindgrad._ops.dtypes import int64
@@ -25,7 +25,7 @@ def _order(x: Any, axis: int, descending: bool) -> Any:
     return np.argsort(x, axis, kind="stable").astype(int64, copy=False)
 
 
-argsort_op = define(
+argsort_op: Op = define(
     "argsort",
     "The indices that put x in order along an axis.",
     attributes=("axis", "descending"),

@@ -1,0 +1,329 @@
+"""Cell: a function with parameters, which it finds among its attributes."""
+
+from __future__ import annotations
+
+import functools
+import reprlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mindgrad import _core
+from mindgrad._autodiff.callouts import Handle, with_backward_hooks, with_bprop
+from mindgrad._autodiff.recompute import recompute
+from mindgrad._core import Tensor, as_tensor, observing
+from mindgrad._ops.dtypes import DType, dtype_of
+from mindgrad._ops.parameter import Parameter
+from mindgrad.nn._precision import in_precision
+
+_Self = TypeVar("_Self", bound="Cell")
+Hook = Callable[..., Any]
+
+# Any of these takes a Cell off the fast path.
+_FEATURES = ("_pre_hooks", "_post_hooks", "_backward_hooks", "_recomputed", "_precision", "bprop")
+_NOT_MEMBERS = ("_pre_hooks", "_post_hooks", "_backward_hooks", "_in_order")
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _members(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The Cells and Parameters in an attribute. Plain lists and dicts count, or their weights would go untrained."""
+    if isinstance(value, (Cell, Parameter)):
+        yield name, value
+    elif isinstance(value, (list, tuple, dict)) and depth < 3 and name not in _NOT_MEMBERS:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, (Cell, Parameter, list, tuple, dict)):
+                yield from _members(f"{name}.{key}", item, depth + 1)
+
+
+class Cell:
+    """A part of a network. A subclass keeps Parameters and other Cells in attributes, and computes in `construct`.
+
+    It may define `bprop(self, *inputs, out, dout)`, returning one gradient per input, to replace its derivative.
+    A Cell starts in eval mode; `set_train()` turns on dropout and batch statistics.
+    """
+
+    training = False
+    _auto_prefix = True
+    _prefix = ""  # what its parameters' names start with
+    _label = ""  # the attribute that holds it
+    _plain = True
+    _pre_hooks: list[Hook] | None = None
+    _post_hooks: list[Hook] | None = None
+    _backward_hooks: list[Hook] | None = None
+    _recomputed = False
+    _varying_shapes = False
+    _precision: DType | None = None
+    _full_precision = False  # `to_float` leaves its inputs and weights as they are
+    _only_reads = False  # `construct` writes to none of its Parameters
+
+    def __init__(self, auto_prefix: bool = True) -> None:
+        self._auto_prefix = auto_prefix
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._plain = getattr(cls, "bprop", None) is None
+
+    def __del__(self, forget: Any = _core.forget, kind: type = Tensor) -> None:  # bound early, for interpreter exit
+        leaves = [value._leaf_id for value in self.__dict__.values() if isinstance(value, kind)]  # type: ignore[attr-defined]
+        forget([leaf for leaf in leaves if leaf is not None], id(self))
+
+    # Calling
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        """What the Cell computes. Call the Cell itself, not this."""
+        fix = "rename its forward method to construct" if hasattr(self, "forward") else "define construct(self, x)"
+        raise NotImplementedError(f"{type(self).__name__} has no construct method; {fix}")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if observing():
+            with _core.Scope(self._label or type(self).__name__, type(self).__name__):
+                return self.construct(*args, **kwargs) if self._plain else self._call(args, kwargs)
+        return self.construct(*args, **kwargs) if self._plain else self._call(args, kwargs)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for hook in tuple(self._pre_hooks or ()):  # a copy, as a hook may remove itself
+            if (changed := hook(self, args)) is not None:
+                args = _as_tuple(changed)
+        name, forward = type(self).__name__, self.construct
+        if (bprop := getattr(self, "bprop", None)) is not None:
+            args, kwargs = self._by_position(args, kwargs), {}
+            forward = lambda *inputs: with_bprop(name, self.construct, bprop, inputs)  # noqa: E731
+        if self._precision is not None:
+            forward = functools.partial(in_precision, self, self._precision, forward)
+        if self._recomputed:
+            forward = functools.partial(recompute, forward)
+        if self._backward_hooks:
+            hook = functools.partial(self._run_backward_hooks, tuple(self._backward_hooks))
+            output = with_backward_hooks(name, functools.partial(forward, **kwargs), hook, args)
+        else:
+            output = forward(*args, **kwargs)
+        for hook in tuple(self._post_hooks or ()):
+            if (changed := hook(self, args, output)) is not None:
+                output = changed
+        return output
+
+    def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """`bprop` takes and answers by position, and an input that it never saw would lose its gradient."""
+        if not kwargs:
+            return args
+        import inspect
+
+        bound = inspect.signature(self.construct).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs:
+            raise TypeError(f"{type(self).__name__} has a bprop, so {', '.join(bound.kwargs)} must be positional")
+        return bound.args
+
+    def _run_backward_hooks(self, hooks: tuple[Hook, ...], of_inputs: Any, of_outputs: Any) -> Any:
+        for hook in hooks:
+            if (changed := hook(self, of_inputs, of_outputs)) is not None:
+                of_inputs = tuple(changed) if isinstance(changed, list) else _as_tuple(changed)
+        return of_inputs
+
+    # Hooks and modes
+
+    def _add_hook(self, kind: str, hook: Hook) -> Handle:
+        if not callable(hook):
+            raise TypeError(f"{type(self).__name__}: a hook must be callable, not {hook!r}")
+        hooks = self.__dict__.get(kind, [])
+        hooks.append(hook)
+        setattr(self, kind, hooks)
+        return Handle(hooks, hook)
+
+    def register_forward_pre_hook(self, hook_fn: Hook) -> Handle:
+        """Call `hook_fn(cell, inputs)` before `construct`. It may return new inputs."""
+        return self._add_hook("_pre_hooks", hook_fn)
+
+    def register_forward_hook(self, hook_fn: Hook) -> Handle:
+        """Call `hook_fn(cell, inputs, output)` after `construct`. It may return a new output."""
+        return self._add_hook("_post_hooks", hook_fn)
+
+    def register_backward_hook(self, hook_fn: Hook) -> Handle:
+        """Call `hook_fn(cell, grads_of_inputs, grads_of_outputs)` in backward passes. It may return new input grads."""
+        return self._add_hook("_backward_hooks", hook_fn)
+
+    def recompute(self: _Self, mode: bool = True) -> _Self:
+        """Free this Cell's activations after its forward pass, and make them again in the backward pass."""
+        self._recomputed = mode
+        return self
+
+    def to_float(self: _Self, dst_type: Any) -> _Self:
+        """Compute in this dtype, here and in all sub-cells. Parameters keep their own, and are cast when used."""
+        dtype = dtype_of(dst_type)
+        if dtype.kind != "f":
+            raise TypeError(f"to_float: needs float16, float32 or float64, not {dtype}")
+        for _, cell in self.cells_and_names():
+            cell._precision = dtype
+        return self
+
+    def set_train(self: _Self, mode: bool = True) -> _Self:
+        """Put this Cell and all sub-cells in training mode, or in eval mode."""
+        for _, cell in self.cells_and_names():
+            cell.training = bool(mode)
+        return self
+
+    def set_grad(self: _Self, requires_grad: bool = True) -> _Self:
+        """Accepted for MindSpore programs. Every Cell records whenever a gradient can flow, so it changes nothing."""
+        return self
+
+    def set_inputs(self, *inputs: Any) -> None:
+        """Declare the inputs, each as a tensor or a shape. With None or -1 in a shape, gradients skip the cache."""
+        shapes = [each if isinstance(each, (tuple, list)) else getattr(each, "shape", (None,)) for each in inputs]
+        self._varying_shapes = any(extent in (None, -1) for shape in shapes for extent in shape)
+
+    def train(self: _Self, mode: bool = True) -> _Self:
+        """PyTorch's name for `set_train`."""
+        return self.set_train(mode)
+
+    def eval(self: _Self) -> _Self:
+        """PyTorch's name for `set_train(False)`."""
+        return self.set_train(False)
+
+    # Members and their names
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = self.__dict__.get(name)
+        if isinstance(old, Parameter) and _is_plain_value(value):
+            old.set_data(value)  # an optimiser that holds the Parameter would never see a replacement
+            return
+        object.__setattr__(self, name, value)
+        if name in _FEATURES:
+            self._plain = self._precision is None and not any(getattr(self, each, None) for each in _FEATURES)
+        for path, member in _members(name, value):
+            if isinstance(member, Parameter):
+                member.name = member.name or self._prefix + path
+            elif all(cell is not self for _, cell in member.cells_and_names()):  # not a link back to a parent
+                member._label = path
+                if self._auto_prefix:
+                    member.update_parameters_name(f"{self._prefix}{path}.")
+
+    def _own(self, kind: type) -> Iterator[tuple[str, Any]]:
+        for name, value in list(vars(self).items()):
+            if isinstance(value, kind):
+                yield name, value
+            elif isinstance(value, (list, tuple, dict)):
+                yield from ((path, member) for path, member in _members(name, value) if isinstance(member, kind))
+
+    def _own_parameters(self) -> dict[str, Parameter]:
+        """By attribute. Those in a tuple or list go by their own names, as in MindSpore, unless two are alike."""
+        found: dict[str, Parameter] = {}
+        for path, parameter in self._own(Parameter):
+            name = (parameter.name or path).removeprefix(self._prefix) if "." in path else path
+            found[path if name in found else name] = parameter
+        return found
+
+    def update_parameters_name(self, prefix: str = "") -> None:
+        """Name every parameter after its path from this Cell, behind `prefix`."""
+        for path, parameter in list(self.parameters_and_names(prefix.rstrip("."))):
+            parameter.name = path
+        for path, cell in self.cells_and_names(name_prefix=prefix.rstrip(".")):
+            cell._prefix = path and f"{path}."
+
+    def cells_and_names(self, cells: set[int] | None = None, name_prefix: str = "") -> Iterator[tuple[str, Cell]]:
+        """This Cell and every Cell below it, each once, with its path."""
+        seen = set() if cells is None else cells
+        if id(self) not in seen:
+            seen.add(id(self))
+            yield name_prefix, self
+            for name, cell in self._own(Cell):
+                yield from cell.cells_and_names(seen, f"{name_prefix}.{name}" if name_prefix else name)
+
+    def name_cells(self) -> dict[str, Cell]:
+        """The Cells directly below this one, by name."""
+        return dict(self._own(Cell))
+
+    def cells(self) -> list[Cell]:
+        """The Cells directly below this one."""
+        return list(self.name_cells().values())
+
+    def apply(self: _Self, fn: Callable[[Cell], Any]) -> _Self:
+        """Call `fn` on every Cell below this one, and last on this one."""
+        order = [cell for _, cell in self.cells_and_names()]
+        for cell in (*order[1:], self):
+            fn(cell)
+        return self
+
+    def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
+        """Hold a Cell under a name that is worked out at run time."""
+        setattr(self, child_name, child_cell)
+
+    def insert_param_to_cell(self, param_name: str, param: Parameter) -> None:
+        """Hold a Parameter under a name that is worked out at run time."""
+        setattr(self, param_name, param)
+
+    def parameters_and_names(self, name_prefix: str = "", expand: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Every Parameter, each once, with its path from this Cell. Without `expand`, only this Cell's own."""
+        seen = set()
+        for path, cell in self.cells_and_names(name_prefix=name_prefix) if expand else [(name_prefix, self)]:
+            for name, parameter in cell._own_parameters().items():
+                if id(parameter) not in seen:
+                    seen.add(id(parameter))
+                    yield f"{path}.{name}" if path else name, parameter
+
+    def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
+        """Every Parameter, each once."""
+        return (parameter for _, parameter in self.parameters_and_names(expand=expand))
+
+    def trainable_params(self, recurse: bool = True) -> list[Parameter]:
+        """The Parameters that require a gradient."""
+        return [parameter for parameter in self.get_parameters(recurse) if parameter.requires_grad]
+
+    def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
+        """The Parameters that do not require a gradient."""
+        return [parameter for parameter in self.get_parameters(recurse) if not parameter.requires_grad]
+
+    def parameters(self) -> list[Parameter]:
+        """PyTorch's name for `trainable_params`."""
+        return self.trainable_params()
+
+    def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
+        """Every Parameter, by its `name`."""
+        return {parameter.name or path: parameter for path, parameter in self.parameters_and_names(expand=recurse)}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The present value of every Parameter, by its path. Later training does not change it."""
+        return {path: parameter.detach() for path, parameter in self.parameters_and_names()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
+        """Set Parameters by path. If a name or a shape is wrong, nothing is changed."""
+        own = dict(self.parameters_and_names())
+        if strict and own.keys() != state_dict.keys():
+            missing, extra = sorted(own.keys() - state_dict.keys()), sorted(state_dict.keys() - own.keys())
+            raise ValueError(f"load_state_dict: missing {missing}, unexpected {extra}; strict=False skips them")
+        values = {path: as_tensor(state_dict[path]) for path in own if path in state_dict}
+        for path, value in values.items():
+            if value.shape != own[path].shape:
+                raise ValueError(f"load_state_dict: {path} has shape {own[path].shape}, not {value.shape}")
+        for path, value in values.items():
+            own[path].set_data(value)
+
+    def zero_grad(self) -> None:
+        """Forget the `.grad` of every Parameter."""
+        for parameter in self.get_parameters():
+            parameter.grad = None
+
+    def extend_repr(self) -> str:
+        """What `print` shows between this Cell's brackets; by default its plain settings."""
+        shown = {key: value for key, value in vars(self).items() if not key.startswith("_") and key != "training"}
+        return ", ".join(f"{key}={value!r}" for key, value in shown.items() if _is_setting(value))
+
+    @reprlib.recursive_repr()
+    def __repr__(self) -> str:
+        below = "".join(f"\n({name}): {cell!r}" for name, cell in self._own(Cell)).replace("\n", "\n  ")
+        return f"{type(self).__name__}({self.extend_repr()}{below}" + ("\n)" if below else ")")
+
+
+def _is_plain_value(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        return not isinstance(value, Parameter) and not value.requires_grad
+    return isinstance(value, (int, float, np.ndarray, np.number))
+
+
+def _is_setting(value: Any) -> bool:
+    if type(value) is tuple:
+        return 0 < len(value) <= 8 and all(map(_is_setting, value))
+    return type(value) in (bool, int, float, str)

@@ -1,0 +1,525 @@
+"""The ops in MindSpore's spelling: its names, arguments, defaults and results."""
+
+from mindgrad._autodiff.transforms import GradOperation, grad, value_and_grad
+from mindgrad._ops import activations as _activations
+from mindgrad._ops import arithmetic as _arithmetic
+from mindgrad._ops import elementwise as _elementwise
+from mindgrad._ops import joining as _joining
+from mindgrad._ops import linalg as _linalg
+from mindgrad._ops import products as _products
+from mindgrad._ops import rearranging as _rearranging
+from mindgrad._ops import reductions as _reductions
+from mindgrad._ops.activations import elu, gelu, leaky_relu, log_softmax, relu, relu6, sigmoid, silu, softmax
+from mindgrad._ops.arithmetic import (
+    add,
+    arctan2,
+    clip,
+    divide,
+    floor_divide,
+    fmod,
+    hypot,
+    logaddexp,
+    maximum,
+    minimum,
+    multiply,
+    subtract,
+)
+from mindgrad._ops.casts import stop_gradient
+from mindgrad._ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
+from mindgrad._ops.contraction import einsum
+from mindgrad._ops.convolution import max_pool2d
+from mindgrad._ops.creation import full_like, ones_like, zeros_like
+from mindgrad._ops.elementwise import (
+    abs,
+    arccos,
+    arcsin,
+    arctan,
+    ceil,
+    cos,
+    cosh,
+    erf,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    log,
+    log1p,
+    log2,
+    log10,
+    nan_to_num,
+    negative,
+    reciprocal,
+    round,
+    rsqrt,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+    square,
+    tan,
+    tanh,
+    trunc,
+)
+from mindgrad._ops.joining import hstack, stack, unstack, vstack
+from mindgrad._ops.linalg import cholesky, det, matrix_power, slogdet
+from mindgrad._ops.logic import (
+    equal,
+    greater,
+    greater_equal,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+    where,
+)
+from mindgrad._ops.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+    smooth_l1_loss,
+)
+from mindgrad._ops.products import dot, inner, kron, matmul, outer
+from mindgrad._ops.random import dropout, multinomial, randint, randperm
+from mindgrad._ops.rearranging import diag, diagonal, diff, meshgrid, tile
+from mindgrad._ops.reductions import count_nonzero, cumsum, trace
+from mindgrad._ops.shapes import expand_dims, moveaxis, ravel, reshape, squeeze, swapaxes, transpose
+from mindgrad.ops._functions import (
+    addn,
+    all,
+    any,
+    arange,
+    argmax,
+    argmin,
+    argsort,
+    assign,
+    assign_add,
+    assign_sub,
+    avg_pool1d,
+    avg_pool2d,
+    bias_add,
+    broadcast_to,
+    cast,
+    chunk,
+    conv1d,
+    conv2d,
+    cumprod,
+    dense,
+    depend,
+    div,
+    eye,
+    flatten,
+    flip,
+    full,
+    gather,
+    gather_elements,
+    index_select,
+    layer_norm,
+    linspace,
+    logsumexp,
+    masked_fill,
+    max,
+    mean,
+    min,
+    nonzero,
+    norm,
+    normal,
+    one_hot,
+    ones,
+    pad,
+    prod,
+    rand,
+    rand_like,
+    randn,
+    randn_like,
+    roll,
+    shape,
+    softplus,
+    sort,
+    split,
+    standard_normal,
+    std,
+    sum,
+    topk,
+    tril,
+    triu,
+    uniform,
+    unsqueeze,
+    var,
+    zeros,
+)
+from mindgrad.ops._primitives import (
+    Argmax,
+    BatchMatMul,
+    BroadcastTo,
+    Concat,
+    LogSoftmax,
+    MatMul,
+    OneHot,
+    Primitive,
+    ReduceMax,
+    ReduceMean,
+    ReduceMin,
+    ReduceProd,
+    ReduceSum,
+    Softmax,
+    Split,
+    Squeeze,
+    Stack,
+    Unstack,
+)
+from mindgrad.ops._primitives import plain as _plain
+
+sub = subtract
+mul = multiply
+neg = negative
+pow = _arithmetic.power
+remainder = _arithmetic.mod
+clamp = clip
+select = where
+bmm = mm = matmul
+concat = cat = _joining.concatenate
+permute = transpose
+amax = _reductions.max
+amin = _reductions.min
+asin = arcsin
+acos = arccos
+atan = arctan
+atan2 = arctan2
+asinh = _elementwise.arcsinh
+acosh = _elementwise.arccosh
+atanh = _elementwise.arctanh
+logsigmoid = _activations.log_sigmoid
+inverse = _linalg.inv
+repeat_interleave = _rearranging.repeat
+tensor_dot = _products.tensordot
+eq = equal
+ne = not_equal
+lt = less
+le = less_equal
+gt = greater
+ge = greater_equal
+
+Abs = _plain("Abs", abs)
+Add = _plain("Add", add)
+AddN = _plain("AddN", addn)
+Assign = _plain("Assign", assign)
+AssignAdd = _plain("AssignAdd", assign_add)
+AssignSub = _plain("AssignSub", assign_sub)
+BiasAdd = _plain("BiasAdd", bias_add)
+Cast = _plain("Cast", cast)
+Cos = _plain("Cos", cos)
+Div = _plain("Div", divide)
+Equal = _plain("Equal", equal)
+Exp = _plain("Exp", exp)
+ExpandDims = _plain("ExpandDims", expand_dims)
+Flatten = _plain("Flatten", flatten)
+Gather = _plain("Gather", gather)
+Greater = _plain("Greater", greater)
+Less = _plain("Less", less)
+Log = _plain("Log", log)
+Maximum = _plain("Maximum", maximum)
+Minimum = _plain("Minimum", minimum)
+Mul = _plain("Mul", mul)
+Neg = _plain("Neg", neg)
+Ones = _plain("Ones", ones)
+OnesLike = _plain("OnesLike", ones_like)
+Pow = _plain("Pow", pow)
+RealDiv = _plain("RealDiv", divide)
+ReLU = _plain("ReLU", relu)
+Reshape = _plain("Reshape", reshape)
+Select = _plain("Select", where)
+Shape = _plain("Shape", shape)
+Sigmoid = _plain("Sigmoid", sigmoid)
+Sin = _plain("Sin", sin)
+Sqrt = _plain("Sqrt", sqrt)
+Square = _plain("Square", square)
+Sub = _plain("Sub", sub)
+Tanh = _plain("Tanh", tanh)
+Tile = _plain("Tile", tile)
+Transpose = _plain("Transpose", transpose)
+Zeros = _plain("Zeros", zeros)
+ZerosLike = _plain("ZerosLike", zeros_like)
+
+__all__ = [
+    "Abs",
+    "Add",
+    "AddN",
+    "Argmax",
+    "Assign",
+    "AssignAdd",
+    "AssignSub",
+    "BatchMatMul",
+    "BiasAdd",
+    "BroadcastTo",
+    "Cast",
+    "Concat",
+    "Cos",
+    "Div",
+    "Equal",
+    "Exp",
+    "ExpandDims",
+    "Flatten",
+    "Gather",
+    "GradOperation",
+    "Greater",
+    "Less",
+    "Log",
+    "LogSoftmax",
+    "MatMul",
+    "Maximum",
+    "Minimum",
+    "Mul",
+    "Neg",
+    "OneHot",
+    "Ones",
+    "OnesLike",
+    "Pow",
+    "Primitive",
+    "ReLU",
+    "RealDiv",
+    "ReduceMax",
+    "ReduceMean",
+    "ReduceMin",
+    "ReduceProd",
+    "ReduceSum",
+    "Reshape",
+    "Select",
+    "Shape",
+    "Sigmoid",
+    "Sin",
+    "Softmax",
+    "Split",
+    "Sqrt",
+    "Square",
+    "Squeeze",
+    "Stack",
+    "Sub",
+    "Tanh",
+    "Tile",
+    "Transpose",
+    "Unstack",
+    "Zeros",
+    "ZerosLike",
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "addn",
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "arange",
+    "arccos",
+    "arcsin",
+    "arctan",
+    "arctan2",
+    "argmax",
+    "argmin",
+    "argsort",
+    "asin",
+    "asinh",
+    "assign",
+    "assign_add",
+    "assign_sub",
+    "atan",
+    "atan2",
+    "atanh",
+    "avg_pool1d",
+    "avg_pool2d",
+    "bias_add",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "bmm",
+    "broadcast_to",
+    "cast",
+    "cat",
+    "ceil",
+    "cholesky",
+    "chunk",
+    "clamp",
+    "clip",
+    "clip_by_global_norm",
+    "clip_by_norm",
+    "clip_by_value",
+    "concat",
+    "conv1d",
+    "conv2d",
+    "cos",
+    "cosh",
+    "count_nonzero",
+    "cross_entropy",
+    "cumprod",
+    "cumsum",
+    "dense",
+    "depend",
+    "det",
+    "diag",
+    "diagonal",
+    "diff",
+    "div",
+    "divide",
+    "dot",
+    "dropout",
+    "einsum",
+    "elu",
+    "eq",
+    "equal",
+    "erf",
+    "exp",
+    "exp2",
+    "expand_dims",
+    "expm1",
+    "eye",
+    "flatten",
+    "flip",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "full",
+    "full_like",
+    "gather",
+    "gather_elements",
+    "ge",
+    "gelu",
+    "grad",
+    "greater",
+    "greater_equal",
+    "gt",
+    "hstack",
+    "huber_loss",
+    "hypot",
+    "index_select",
+    "inner",
+    "inverse",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "kl_div",
+    "kron",
+    "l1_loss",
+    "layer_norm",
+    "le",
+    "leaky_relu",
+    "less",
+    "less_equal",
+    "linspace",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "log_softmax",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "logsigmoid",
+    "logsumexp",
+    "lt",
+    "masked_fill",
+    "matmul",
+    "matrix_power",
+    "max",
+    "max_pool2d",
+    "maximum",
+    "mean",
+    "meshgrid",
+    "min",
+    "minimum",
+    "mm",
+    "moveaxis",
+    "mse_loss",
+    "mul",
+    "multinomial",
+    "multiply",
+    "nan_to_num",
+    "ne",
+    "neg",
+    "negative",
+    "nll_loss",
+    "nonzero",
+    "norm",
+    "normal",
+    "not_equal",
+    "one_hot",
+    "ones",
+    "ones_like",
+    "outer",
+    "pad",
+    "permute",
+    "pow",
+    "prod",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
+    "ravel",
+    "reciprocal",
+    "relu",
+    "relu6",
+    "remainder",
+    "repeat_interleave",
+    "reshape",
+    "roll",
+    "round",
+    "rsqrt",
+    "select",
+    "shape",
+    "sigmoid",
+    "sign",
+    "silu",
+    "sin",
+    "sinh",
+    "slogdet",
+    "smooth_l1_loss",
+    "softmax",
+    "softplus",
+    "sort",
+    "split",
+    "sqrt",
+    "square",
+    "squeeze",
+    "stack",
+    "standard_normal",
+    "std",
+    "stop_gradient",
+    "sub",
+    "subtract",
+    "sum",
+    "swapaxes",
+    "tan",
+    "tanh",
+    "tensor_dot",
+    "tile",
+    "topk",
+    "trace",
+    "transpose",
+    "tril",
+    "triu",
+    "trunc",
+    "uniform",
+    "unsqueeze",
+    "unstack",
+    "value_and_grad",
+    "var",
+    "vstack",
+    "where",
+    "zeros",
+    "zeros_like",
+]
