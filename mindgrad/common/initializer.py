@@ -87,7 +87,7 @@ class Normal(Initializer):
 
 
 class TruncatedNormal(Normal):
-    """Normal, but only from `a` to `b` standard deviations about the mean."""
+    """Normal, but only values from `a` to `b`. As in MindSpore, those are not in units of `sigma`."""
 
     def __init__(self, sigma: float = 0.01, mean: float = 0.0, a: float = -2.0, b: float = 2.0) -> None:
         super().__init__(sigma, mean)
@@ -98,9 +98,9 @@ class TruncatedNormal(Normal):
     def _initialize(self, arr: Any) -> None:
         from statistics import NormalDist
 
-        law = NormalDist()
-        chances = numpy_generator().uniform(law.cdf(self.a), law.cdf(self.b), arr.size)
-        arr[...] = np.reshape(list(map(law.inv_cdf, chances.tolist())), arr.shape) * self.sigma + self.mean
+        law = NormalDist(self.mean, self.sigma)
+        chances = numpy_generator().uniform(law.cdf(self.a), law.cdf(self.b), arr.size).clip(1e-300, 1 - 1e-16)
+        arr[...] = np.reshape(list(map(law.inv_cdf, chances.tolist())), arr.shape).clip(self.a, self.b)
 
 
 class XavierNormal(Initializer):

@@ -108,7 +108,7 @@ class PReLU(Cell):
     def __init__(self, channel: int = 1, w: Any = 0.25) -> None:
         super().__init__()
         self.channel = channel
-        self.w = Parameter(np.broadcast_to(np.asarray(w, float32), (channel,)))
+        self.w = Parameter(np.broadcast_to(np.asarray(w, float32), (channel,)), "a")
 
     def construct(self, x: Any) -> Tensor:
         x = in_dtype(x, self.w.dtype)

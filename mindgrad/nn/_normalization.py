@@ -50,8 +50,10 @@ class _BatchNorm(_Normalization):
             raise ValueError(f"{type(self).__name__}: momentum must be from 0 to 1, not {momentum}")
         self.num_features = positive(self, "num_features", num_features)
         self.eps, self.momentum, self.use_batch_statistics = eps, momentum, use_batch_statistics
-        self.moving_mean = Parameter(initializer(moving_mean_init, num_features, dtype), requires_grad=False)
-        self.moving_variance = Parameter(initializer(moving_var_init, num_features, dtype), requires_grad=False)
+        self.moving_mean = Parameter(initializer(moving_mean_init, num_features, dtype), "mean", requires_grad=False)
+        self.moving_variance = Parameter(
+            initializer(moving_var_init, num_features, dtype), "variance", requires_grad=False
+        )
         self.gamma = Parameter(initializer(gamma_init, num_features, dtype), requires_grad=affine)
         self.beta = Parameter(initializer(beta_init, num_features, dtype), requires_grad=affine)
 

@@ -1,0 +1,80 @@
+"""NumPy's functions on a tensor stay differentiable or fail by name."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mindgrad as mg
+
+ARRAY = np.array([[0.3, 0.9], [0.7, 0.2]])
+NAMES = {"np": np, "a": ARRAY.T + 1}
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *[
+            "np.sin(x)",
+            "np.absolute(x)",
+            "a@x",
+            "a*x",
+            "a-x",
+            "a**x",
+            "np.float32(2)*x",
+            "np.power(x,3)",
+            "np.maximum(x,0.5)",
+            "np.sum(x)",
+        ],
+        "np.mean(x, axis=0, keepdims=True, dtype=None, out=None)",
+        "np.var(x, 1, ddof=1)",
+        "np.amax(x, 1)",
+        "np.clip(x, a_min=0.25, a_max=0.8)",
+        "np.add.reduce(x)",
+        "np.concatenate([a, x], axis=1)",
+        "np.where(a > 1.5, x, 0)",
+        "np.einsum('ij,jk', a, x, optimize=True)",
+        "np.linalg.solve(x, a)",
+        "np.linalg.norm(x, axis=1)",
+        "np.dot(a, np.transpose(x))",
+        "np.zeros_like(x) + np.sort(x) * np.ndim(x)",
+    ],
+)
+def test_differentiable(expression):
+    def function(x):
+        return eval(expression, NAMES | {"x": x})
+
+    np.testing.assert_allclose(function(mg.tensor(ARRAY)).numpy(), function(ARRAY))
+    along = (function(ARRAY + 1e-6 * NAMES["a"]) - function(ARRAY - 1e-6 * NAMES["a"])).sum() / 2e-6
+    assert (mg.grad(function)(ARRAY) * NAMES["a"]).sum().item() == pytest.approx(along, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "expression, name",
+    [
+        ("np.fft.fft(x)", "fft"),
+        ("np.linalg.svd(x)", "svd"),
+        ("np.percentile(x, 30)", "percentile"),
+        ("np.spacing(x)", "spacing"),
+        ("np.add.accumulate(x)", "add.accumulate"),
+        ("np.sum(x, where=a > 1.5)", "where="),
+        ("np.max(x, 0, None)", "max"),
+        ("np.add(a, x, out=a.copy())", "add"),
+        ("np.copyto(a.copy(), x)", "copyto"),
+        ("np.block([[x, a]])", "block"),
+    ],
+)
+def test_refused_only_if_a_gradient_is_at_stake(expression, name):
+    with pytest.raises(TypeError, match=name):
+        eval(expression, NAMES | {"x": mg.tensor(ARRAY, requires_grad=True)})
+    np.testing.assert_equal(eval(expression, NAMES | {"x": mg.tensor(ARRAY)}), eval(expression, NAMES | {"x": ARRAY}))
+
+
+def test_questions_get_plain_answers():
+    x = mg.tensor(ARRAY, requires_grad=True)
+    assert np.allclose(x, ARRAY) and np.array_equal(x, ARRAY) and np.shape(x) == (2, 2)
+    assert np.histogram(x, 2)[0].tolist() == [2, 2]
+    assert [rows.tolist() for rows in np.where(x > 0.5)] == [[0, 1], [1, 0]]
+
+
+def test_a_pandas_column_on_the_left():
+    assert mg.grad(lambda x: pd.Series([2.0, 3.0]) * x)(mg.ones(2)).tolist() == [2, 3]
