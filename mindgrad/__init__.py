@@ -1,5 +1,9 @@
 """See automatic differentiation happen."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+
 from mindgrad import common, dtype, linalg, nn, ops
 from mindgrad._autodiff.control import GRAPH_MODE, PYNATIVE_MODE, cache_info, clear_cache, set_context, sync
 from mindgrad._autodiff.gradcheck import gradcheck
@@ -32,11 +36,20 @@ from mindgrad._ops.shapes import *
 from mindgrad._ops.slicing import *
 from mindgrad._ops.sorting import *
 
+if _TYPE_CHECKING:
+    from mindgrad._notebook.explore import explore
+    from mindgrad._runs.recent import runs
+    from mindgrad._runs.recording import Recording, record
+    from mindgrad._runs.run import Run
+    from mindgrad._runs.storage import load_run
+
 __all__ = [
     "GRAPH_MODE",
     "PYNATIVE_MODE",
     "Parameter",
     "ParameterTuple",
+    "Recording",
+    "Run",
     "Tensor",
     "bool_",
     "cache_info",
@@ -44,6 +57,7 @@ __all__ = [
     "common",
     "dtype",
     "enable_grad",
+    "explore",
     "float16",
     "float32",
     "float64",
@@ -57,15 +71,50 @@ __all__ = [
     "jit",
     "jvp",
     "linalg",
+    "load_run",
     "nn",
     "no_grad",
     "ops",
     "primitive",
     "recompute",
+    "record",
     "registry",
+    "runs",
     "set_context",
     "sync",
     "value_and_grad",
     "vjp",
 ]
 __all__ += _catalogue.functions
+
+# Whoever only computes should not pay for importing the explorer.
+_ON_FIRST_USE = {
+    "Recording": "_runs.recording",
+    "Run": "_runs.run",
+    "explore": "_notebook.explore",
+    "load_run": "_runs.storage",
+    "record": "_runs.recording",
+    "runs": "_runs.recent",
+}
+
+
+def __getattr__(name: str) -> _Any:
+    if name == "widgets":
+        return _import_module("mindgrad.widgets")
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'mindgrad' has no attribute {name!r}")
+    return getattr(_import_module(f"mindgrad.{_ON_FIRST_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_ON_FIRST_USE})
+
+
+def load_ipython_extension(shell: _Any) -> None:
+    """Called by `%load_ext mindgrad`."""
+    _import_module("mindgrad._notebook.extension").load(shell)
+
+
+def unload_ipython_extension(shell: _Any) -> None:
+    """Called by `%unload_ext mindgrad`."""
+    _import_module("mindgrad._notebook.extension").unload(shell)

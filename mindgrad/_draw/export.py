@@ -1,0 +1,51 @@
+"""A run as the bytes of a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mindgrad._draw.answers import Answers
+from mindgrad._draw.dot import dot_of
+from mindgrad._draw.page import page_of
+from mindgrad._draw.picture import picture_of
+from mindgrad._draw.svg import svg_of
+from mindgrad._runs.capture import collector_paused
+from mindgrad._runs.storage import dumps
+
+if TYPE_CHECKING:
+    from mindgrad._runs.recording import Moment
+    from mindgrad._runs.run import Run
+
+FORMATS = ("html", "svg", "png", "pdf", "dot", "json")
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    format_ = Path(path).suffix.lower().removeprefix(".")
+    if format_ not in FORMATS:
+        raise ValueError(f"save: {os.fspath(path)!r} must end in one of .{', .'.join(FORMATS)}")
+    return format_
+
+
+def save(run: Run, path: str | os.PathLike[str], history: Callable[[], Sequence[Moment]] = tuple) -> None:
+    data = exported(run, format_of(path), history)  # first, so that a fault leaves an existing file alone
+    Path(path).write_bytes(data)
+
+
+def exported(run: Run, format_: str, history: Callable[[], Sequence[Moment]] = tuple) -> bytes:
+    with collector_paused():
+        if format_ == "json":
+            return dumps(run).encode()
+        if format_ == "dot":
+            return dot_of(run._snapshot).encode()
+        answers = Answers(run._snapshot, run.status, history)
+        if format_ == "html":
+            return page_of(answers).encode()
+        picture = picture_of(answers)
+    if format_ == "svg":
+        return svg_of(picture).encode()
+    from mindgrad._draw.figures import rendered  # matplotlib takes a while to load
+
+    return rendered(picture, format_)

@@ -1,0 +1,144 @@
+"""What matplotlib draws: the plots that users take away, and the picture as PNG or PDF."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyBboxPatch, PathPatch
+from matplotlib.path import Path
+
+from mindgrad._draw import plots
+from mindgrad._draw.inspector import slice_of
+from mindgrad._draw.picture import EDGE, GRADIENT, VALUE, Line, Picture, Rectangle
+from mindgrad._draw.plots import Plot
+from mindgrad._runs import cost, what_if
+from mindgrad._runs.graph import Node
+from mindgrad._runs.snapshot import Snapshot
+from mindgrad._runs.values import whole
+from mindgrad._runs.wording import byte_size, duration, printable
+
+_COLORS = {"value": VALUE, "gradient": GRADIENT, "other": EDGE}
+_DASHES = ("-", "--", ":", "-.")
+
+
+class _Figure(Figure):
+    """Shows itself in a notebook without pyplot, whose global state is the user's."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def figure_of_run(snapshot: Snapshot, kind: str, node: Node | None) -> Figure:
+    if kind in ("tensor", "sweep"):
+        if node is None:
+            raise ValueError(f"plot({kind!r}) needs a node, as in run.plot({kind!r}, 'x')")
+        if kind == "tensor":
+            return _tensor_figure(node)
+        if node.origin is not None:
+            raise ValueError(f"plot('sweep') needs a forward node, and {node!r} is a bprop node")
+        return figure_of([plots.sweep_plot(what_if.sweep(snapshot, (node.id, 0)), snapshot.label(node.id))])
+    if kind == "flow":
+        return figure_of(plots.flow_plots(snapshot))
+    if kind == "memory":
+        return figure_of([plots.memory_plot(cost.memory(snapshot))] if snapshot.rules else [])
+    if kind == "time":
+        return figure_of(plots.time_plots(snapshot))
+    raise ValueError(f"plot: {kind!r} is not one of 'flow', 'memory', 'time', 'tensor' and 'sweep'")
+
+
+def figure_of(found: Sequence[Plot]) -> Figure:
+    if not found:
+        raise ValueError("plot: there is nothing to draw; this plot needs backward passes, and times need a live run")
+    height = max(3.2, *(0.2 * len(plot.labels) + 1 for plot in found))
+    figure = _Figure(figsize=(4.8 * len(found), height), layout="constrained")
+    for axes, plot in zip(figure.subplots(1, len(found), squeeze=False)[0], found, strict=True):
+        _draw(axes, plot)
+    return figure
+
+
+def _plain(text: str) -> str:
+    """Dollar signs would start matplotlib's maths."""
+    return printable(text).replace("$", r"\$")
+
+
+def _draw(axes: Axes, plot: Plot) -> None:
+    for index, series in enumerate(plot.series):
+        color = _COLORS[series.role]
+        if plot.style == "bars":
+            axes.barh(series.xs, np.nan_to_num(series.ys, posinf=0), color=color)
+            axes.set_yticks(series.xs, [_plain(label) for label in plot.labels])
+            axes.invert_yaxis()
+        elif plot.style == "histogram":
+            axes.bar(series.xs, series.ys, width=0.9 * (series.xs[1] - series.xs[0]), color=color)
+        else:
+            alike = sum(other.role == series.role for other in plot.series) > 1
+            style = _DASHES[index % len(_DASHES)]
+            axes.plot(series.xs, series.ys, style, color=None if alike else color, label=_plain(series.label))
+    measured = axes.xaxis if plot.style == "bars" else axes.yaxis
+    if plot.log and any(0 < y < np.inf for series in plot.series for y in series.ys):
+        (axes.set_xscale if plot.style == "bars" else axes.set_yscale)("log")
+    if plot.unit:
+        word = byte_size if plot.unit == "bytes" else duration
+        measured.set_major_formatter(ticker.FuncFormatter(lambda value, _: word(value)))
+    if plot.divider is not None:
+        axes.axvline(plot.divider, color=EDGE, linewidth=0.6)
+    if len(plot.series) > 1:
+        axes.legend(frameon=False)
+    axes.set(title=_plain(plot.title), xlabel=_plain(plot.x_label))
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _tensor_figure(node: Node) -> Figure:
+    value, grad = whole(node.outputs[0]) if node.outputs else None, whole(node.graph.grads.get((node.id, 0)))
+    if value is None or not value.size:
+        raise ValueError(f"plot: the value of {node!r} is empty or was not kept")
+    sides = [("value", value)] + ([] if grad is None else [("gradient", grad)])
+    figure = _Figure(figsize=(4.8 * len(sides), 5.6), layout="constrained")
+    for (above, below), (role, array) in zip(figure.subplots(2, len(sides), squeeze=False).T, sides, strict=True):
+        plane = slice_of(array, 0).astype(np.float64)
+        reach = float(np.abs(plane[np.isfinite(plane)]).max(initial=0)) or 1.0
+        figure.colorbar(above.imshow(plane, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto"))
+        above.set_title(_plain(f"{role} of {node.name or node.op}" + ", first slice" * (array.ndim > 2)))
+        if plot := plots.histogram(array, "", "value" if role == "value" else "gradient"):
+            _draw(below, plot)
+        else:
+            below.set_axis_off()
+    return figure
+
+
+def rendered(picture: Picture, format_: str) -> bytes:
+    """One unit of the picture is one point."""
+    figure = Figure(figsize=(picture.width / 72, picture.height / 72))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, picture.width), ylim=(picture.height, 0))
+    axes.set_axis_off()
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    fonts = [name for name in ("Arial", "Liberation Sans", "Helvetica") if name in installed][:1]
+    scale = 1 if fonts else 0.88  # matplotlib's own font is wider than the boxes were sized for
+    for order, shape in enumerate(picture.shapes):
+        if isinstance(shape, Rectangle):
+            style, dashes = f"round,pad=0,rounding_size={shape.radius}", "--" if shape.dashed else "-"
+            box = FancyBboxPatch((shape.x, shape.y), shape.width, shape.height, style, fc=shape.fill, ec=shape.stroke)
+            box.set(linestyle=dashes, zorder=order)
+            axes.add_artist(box)
+        elif isinstance(shape, Line):
+            points = np.reshape(shape.points, (-1, 2)) + np.array([shape.x, shape.y])
+            codes = [Path.MOVETO] + [Path.CURVE4 if shape.curved else Path.LINETO] * (len(points) - 1)
+            axes.add_artist(PathPatch(Path(points, codes), fill=False, ec=shape.color, zorder=order))
+        else:
+            align = {"start": "left", "middle": "center", "end": "right"}[shape.anchor]
+            text = axes.text(shape.x, shape.y, shape.text, color=shape.color, ha=align, parse_math=False, usetex=False)
+            text.set(size=shape.size * scale, weight="bold" if shape.bold else "normal", zorder=order)
+            text.set_fontfamily([*fonts, "DejaVu Sans"])
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format=format_, dpi=144)
+    return buffer.getvalue()

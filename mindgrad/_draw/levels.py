@@ -1,0 +1,132 @@
+"""Levels: the few boxes that stand for one group of ops. Opening a box leads to the level below.
+
+A level's key is its path in the outline: "0" is the whole run, and "0.2.17" the 18th turn of its third item.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from mindgrad._runs.folds import Group, Item, outline, start_of
+from mindgrad._runs.snapshot import Snapshot
+from mindgrad._runs.wording import count, shortened
+
+ROOT = "0"
+_FLAT_OPS = 12  # this many are shown unfolded
+_ROOMY_UNITS = 12  # Cells open in place while the level stays within this many boxes
+
+
+class Unit(NamedTuple):
+    """An op or a folded group, and the Cell that was opened in place around it."""
+
+    key: str
+    item: Item
+    frame: Group | None = None
+
+
+class Levels:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.outline = outline(snapshot)
+        self._units: dict[str, list[Unit]] = {}
+        self._first_use: dict[int, int] = {}
+        for at, id_ in enumerate(snapshot.forward.op_ids):
+            for source, _ in snapshot.forward.inputs[id_]:
+                self._first_use.setdefault(source, at)
+        self.at = self._first_use | self.outline.positions  # a leaf counts as being where it is first used
+
+    def group(self, key: str) -> Group:
+        group = self.outline.root
+        for index in key.split(".")[1:]:
+            item = group.items[int(index)]
+            if not isinstance(item, Group):
+                raise KeyError(key)
+            group = item
+        return group
+
+    def units(self, key: str) -> list[Unit]:
+        if key not in self._units:
+            self._units[key] = _units(self.group(key), key)
+        return self._units[key]
+
+    def trail(self, at: int) -> list[str]:
+        """The levels from the top down to the one in which the op at this position is a box of its own."""
+        keys = [ROOT]
+        while units := self.units(keys[-1]):
+            unit = units[max(0, bisect_right(units, at, key=lambda unit: start_of(unit.item)) - 1)]
+            if not isinstance(unit.item, Group):
+                break
+            turn = bisect_right(unit.item.items, at, key=start_of) - 1
+            keys.append(f"{unit.key}.{turn}" if unit.item.kind == "loop" else unit.key)
+        return keys
+
+    def home(self, id_: int) -> str:
+        return self.trail(self.at[id_])[-1] if id_ in self.at else ROOT
+
+    def crumbs(self, key: str) -> list[dict[str, object]]:
+        """The way back up. A turn of a loop also says which turn of how many it is."""
+        keys = self.trail(self.group(key).start)
+        crumbs: list[dict[str, object]] = []
+        for step in keys[: keys.index(key) + 1]:
+            group, (parent, _, index) = self.group(step), step.rpartition(".")
+            if group.kind == "iteration":
+                loop = self.group(parent)
+                crumbs.append(
+                    {"key": step, "title": "loop", "loop": parent, "turn": int(index), "turns": len(loop.items)}
+                )
+            else:
+                crumbs.append({"key": step, "title": "whole run" if step == ROOT else title_of(group)})
+        return crumbs
+
+
+def levels(snapshot: Snapshot) -> Levels:
+    return snapshot.once(Levels)
+
+
+def title_of(group: Group) -> str:
+    if group.scope:
+        return shortened(group.scope.name, 22)
+    return f"loop ×{len(group.items):,}" if group.kind == "loop" else f"ops {group.start:,}–{group.stop - 1:,}"
+
+
+def detail_of(group: Group, snapshot: Snapshot) -> str:
+    """What is inside, in a few words."""
+    if group.scope:
+        kind = group.scope.kind.partition(":")[0]
+        return ("" if kind == group.scope.name else f"{shortened(kind, 20)} · ") + count(len(group), "op")
+    if group.kind != "loop":
+        return count(len(group), "op")
+    body, forward = group.items[0], snapshot.forward
+    assert isinstance(body, Group)
+    words = [
+        forward.ops[forward.op_ids[item]] if isinstance(item, int) else item.scope.kind if item.scope else item.kind
+        for item in body.items[:8]
+    ]
+    text = ", ".join(words)
+    return text if len(text) <= 28 else f"{count(len(body), 'op')} each"
+
+
+def _units(top: Group, key: str) -> list[Unit]:
+    units = _opened(Unit(key, top), framed=False)
+    while groups := [unit for unit in units if isinstance(unit.item, Group)]:
+        cells = [unit for unit in groups if isinstance(unit.item, Group) and unit.item.kind == "cell"]
+        # Neighbours open together or not at all, but a Cell that is most of the level, such as the model, always may.
+        main = [unit for unit in cells if isinstance(unit.item, Group) and 2 * len(unit.item) > len(top)]
+        for chosen in [groups] if len(top) <= _FLAT_OPS else [main, cells]:
+            keys = {unit.key for unit in chosen}
+            opened = [
+                part for unit in units for part in (_opened(unit, unit not in main) if unit.key in keys else [unit])
+            ]
+            if chosen and (len(opened) <= _ROOMY_UNITS or (chosen is main and len(units) <= 3)):
+                units = opened
+                break
+        else:
+            break
+    return units
+
+
+def _opened(unit: Unit, framed: bool) -> list[Unit]:
+    group = unit.item
+    assert isinstance(group, Group)
+    frame = group if framed and group.kind == "cell" else unit.frame
+    return [Unit(f"{unit.key}.{index}", item, frame) for index, item in enumerate(group.items)]

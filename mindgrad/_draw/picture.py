@@ -1,0 +1,188 @@
+"""The opening view as a list of plain shapes, for readers who have no live widget."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from mindgrad._draw.answers import Answers
+from mindgrad._draw.boxes import SPARK_HEIGHT, Json, text_width
+from mindgrad._draw.levels import ROOT
+from mindgrad._runs.wording import shortened
+
+INK, FAINT, LINE, EDGE, PAPER, WASH = "#1d2430", "#5d6775", "#d5dae1", "#8b95a3", "#ffffff", "#f4f6f8"
+VALUE, VALUE_WASH, GRADIENT, BAD, BAD_WASH = "#0b5fb0", "#eaf3fc", "#a84a00", "#b3174f", "#fdeef3"
+_PADDING, _MAP_WIDTH, _ROW = 14, 290, 22
+
+
+@dataclass(frozen=True)
+class Rectangle:
+    x: float
+    y: float
+    width: float
+    height: float
+    fill: str
+    stroke: str = "none"
+    radius: float = 6
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Text:
+    x: float
+    y: float  # of the baseline
+    text: str
+    color: str = INK
+    size: int = 12
+    bold: bool = False
+    anchor: Literal["start", "middle", "end"] = "start"
+
+
+@dataclass(frozen=True)
+class Line:
+    """Points as x, y, x, y, … that are joined by straight lines, or by cubic pieces if `curved`."""
+
+    x: float
+    y: float
+    points: tuple[float, ...]
+    color: str = LINE
+    curved: bool = False
+
+
+Shape = Rectangle | Text | Line
+
+
+class Picture(NamedTuple):
+    width: int
+    height: int
+    description: str
+    shapes: list[Shape]
+
+
+def picture_of(answers: Answers) -> Picture:
+    run = answers["run"]
+    level = answers[f"level:{ROOT if run['focus'] is None else answers.levels.home(run['focus'])}"]
+    panes = [
+        ("Forward", level["forward"]["width"], level["forward"]["height"], list(_scene(answers, level["forward"])))
+    ]
+    if run["backward"]:
+        rows = list(_slots(level))
+        panes.append(("Replacement map", _MAP_WIDTH, max(shape.y for shape in rows) + _PADDING, rows))
+        panes.append(
+            ("Bprop", level["bprop"]["width"], level["bprop"]["height"], list(_scene(answers, level["bprop"])))
+        )
+    widths = [max(width + 2 * _PADDING, 200 if run["backward"] else 560) for _, width, _, _ in panes]
+    width = sum(widths)
+
+    status = "failed" if run["error"] else run["status"]
+    facts = f"{status} · {run['facts']}"
+    room = int((width - text_width(facts, 12) - 4 * _PADDING) / 7.4)
+    shapes: list[Shape] = [
+        Text(_PADDING, 25, shortened(run["title"], room), size=13, bold=True),
+        Text(width - _PADDING, 25, facts, BAD if run["error"] else FAINT, anchor="end"),
+    ]
+    notes = [(run["reason"], FAINT), *((f"{f['kind']}: {f['message']}", BAD) for f in run["findings"])]
+    top = 25
+    for words, color in notes + [(run["error"], BAD)] * bool(run["error"]):
+        for line in textwrap.wrap(words, int((width - 2 * _PADDING) / 6), max_lines=4):
+            top += 17
+            shapes.append(Text(_PADDING, top, line, color))
+    top += 12
+    height = int(top + 34 + max(pane[2] for pane in panes) + 26)
+    shapes.append(Line(0, top, (0, 0, width, 0)))
+    left = 0
+    for (title, inner, _, drawn), outer in zip(panes, widths, strict=True):
+        shapes.append(Text(left + _PADDING, top + 21, title, bold=True))
+        shapes += [Line(left, top, (0, 0, 0, height - top - 26))] * bool(left)
+        shapes += [replace(shape, x=shape.x + left + (outer - inner) // 2, y=shape.y + top + 30) for shape in drawn]
+        left += outer
+    shapes += [
+        Line(0, height - 26, (0, 0, width, 0)),
+        Text(_PADDING, height - 9, "value", VALUE, 11),
+        Text(_PADDING + 42, height - 9, "∇ gradient", GRADIENT, 11),
+        Text(_PADDING + 112, height - 9, "± root mean square of a tensor", FAINT, 11),
+    ]
+    card = Rectangle(0.5, 0.5, width - 1, height - 1, PAPER, LINE, 8)
+    return Picture(width, height, f"{run['title']}: {facts}", [card, *shapes])
+
+
+def _scene(answers: Answers, scene: Json) -> Iterator[Shape]:
+    for frame in scene["frames"]:
+        yield Rectangle(frame["x"], frame["y"], frame["w"], frame["h"], WASH, radius=8)
+        yield Text(frame["x"] + 8, frame["y"] + 14, frame["title"], FAINT, 11)
+    for edge in scene["edges"]:
+        yield Line(0, 0, tuple(edge["points"]), EDGE, curved=True)
+        yield Line(*edge["points"][-2:], (-3, -4.5, 0, -0.5, 3, -4.5), EDGE)
+    for box in scene["boxes"]:
+        card = {} if box["node"] is None else answers[f"card:{box['node']}"]
+        yield from (replace(shape, x=shape.x + box["x"], y=shape.y + box["y"]) for shape in _box(box, card))
+        if shape := box.get("shape"):
+            yield Text(shape["x"], shape["y"] + 10, shape["text"], FAINT, 11)
+
+
+def _box(box: Json, card: Json) -> Iterator[Shape]:
+    role, width, height = box["role"], box["w"], box["h"]
+    fill, stroke = {"slot": (VALUE_WASH, VALUE), "constant": (PAPER, LINE), "input": (WASH, EDGE)}.get(
+        role, (PAPER, EDGE)
+    )
+    if card.get("bad"):
+        fill, stroke = BAD_WASH, BAD
+    if role == "loop":
+        yield Rectangle(4, -4, width, height, PAPER, LINE)
+    radius = 12 if role in ("input", "slot", "constant") else 6
+    yield Rectangle(0, 0, width, height, fill, stroke, radius, dashed=role in ("port", "more"))
+    title, y = box.get("title", ""), 16
+    if title:
+        yield Text(8, y, title, bold=True)
+    if "subtitle" in box:
+        yield Text(8 + text_width(title, 12, True) + 4 * bool(title), y, box["subtitle"], FAINT if title else INK)
+    if "detail" in box:
+        y += 14
+        yield Text(8, y, box["detail"], FAINT, 11)
+    if box["numbers"] == "none":
+        return
+    color = BAD if card.get("bad") else GRADIENT if card.get("gradient") else VALUE
+    y += 14 * (box["numbers"] != "inline")
+    if box["numbers"] == "pair":
+        yield Text(8, y, card["value"], color, 11)
+        if "grad" in card:
+            yield Text(width - 8, y, f"∇ {card['grad']}", BAD if card.get("badGrad") else GRADIENT, 11, anchor="end")
+    elif title or "subtitle" in box:
+        yield Text(width - 8, y, card["value"], color, 11, anchor="end")
+    else:
+        yield Text(width / 2, y, card["value"], color, 11, anchor="middle")
+    if "caption" in box:
+        yield Text(8, y, box["caption"], FAINT, 11)
+    if spark := box.get("spark"):
+        pitch = (width - 16) / (len(spark) - 1)
+        points = (v for at, level in enumerate(spark) for v in (at * pitch, -level * (SPARK_HEIGHT - 6)))
+        yield Line(8, height - 6, tuple(points), GRADIENT)
+
+
+def _slots(level: Json) -> Iterator[Shape]:
+    y, value_x = 14, _MAP_WIDTH - 52
+    yield Text(0, y, "slot", FAINT, 11)
+    yield Text(value_x, y, "old → new", FAINT, 11, anchor="end")
+    yield Text(_MAP_WIDTH, y, "bytes", FAINT, 11, anchor="end")
+    for row in level["slots"]:
+        yield Line(0, y + 7, (0, 0, _MAP_WIDTH, 0))
+        y += _ROW
+        change = f"{row['old']} → {row['new']}" if row["old"] else row["new"] + " (same)" * row["same"]
+        info = row["opInfo"] + (f" [{row['index']}]" if row["index"] else "")
+        room = value_x - text_width(change, 12) - text_width(info, 11) - 12
+        name = shortened(row["name"], max(2, int(room / 7)))
+        yield Text(0, y, name, bold=True)
+        yield Text(text_width(name, 12, True) + 4 * bool(name), y, info, FAINT, 11)
+        yield Text(value_x, y, change, VALUE, anchor="end")
+        yield Text(_MAP_WIDTH, y, row["bytes"], FAINT, 11, anchor="end")
+    more = level["slotCount"] - len(level["slots"])
+    notes = [f"and {more:,} more slots"] * bool(more) + ["No rule needs a forward value."] * (not level["slots"])
+    if level["freed"]:
+        names = ", ".join(item["label"] for item in level["freed"]) + ", …" * (
+            level["freedCount"] > len(level["freed"])
+        )
+        notes += textwrap.wrap(f"No rule needs these, so they were freed ({level['freedBytes']}): {names}", 52)
+    for index, note in enumerate(notes):
+        yield Text(0, y + 26 + 15 * index, note, FAINT, 11)

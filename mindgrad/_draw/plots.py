@@ -1,0 +1,152 @@
+"""Plots as plain data. The explorer draws them in the browser, and `figures` draws the same ones with matplotlib."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from mindgrad._draw.boxes import Json
+from mindgrad._draw.cards import json_number
+from mindgrad._runs import cost, flow
+from mindgrad._runs.snapshot import Snapshot
+from mindgrad._runs.values import Array
+from mindgrad._runs.what_if import Sweep
+from mindgrad._runs.wording import printable
+
+if TYPE_CHECKING:
+    from mindgrad._runs.recording import Moment
+
+_MOST_POINTS = 400
+_MOST_CURVES = 6
+_MOST_BARS = 16
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    xs: Sequence[float]
+    ys: Sequence[float]
+    role: Literal["value", "gradient", "other"] = "value"
+    nodes: Sequence[int] = ()  # what a click on each point selects
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Lines, a histogram, or a bar for each of `labels`."""
+
+    title: str
+    x_label: str
+    series: list[Series]
+    style: Literal["lines", "bars", "histogram"] = "lines"
+    log: bool = False
+    unit: Literal["", "bytes", "seconds"] = ""
+    labels: list[str] = field(default_factory=list)
+    divider: float | None = None  # where the backward pass begins
+
+    def block(self) -> Json:
+        series = [
+            {
+                "label": printable(one.label),
+                "role": one.role,
+                "nodes": list(one.nodes),
+                "xs": [json_number(x) for x in one.xs],
+                "ys": [json_number(y) for y in one.ys],
+            }
+            for one in self.series
+        ]
+        return {
+            "kind": "plot",
+            "title": printable(self.title),
+            "xLabel": printable(self.x_label),
+            "series": series,
+            "style": self.style,
+            "log": self.log,
+            "unit": self.unit,
+            "labels": [printable(label) for label in self.labels],
+            "divider": self.divider,
+        }
+
+
+def flow_plots(snapshot: Snapshot) -> list[Plot]:
+    plots = [
+        Plot(
+            f"Gradient size of {profile.label}",
+            profile.unit,
+            [Series(profile.label, profile.positions, profile.sizes, "gradient", profile.nodes)],
+            log=True,
+        )
+        for profile in flow.profiles(snapshot)
+    ]
+    if weights := flow.weight_sizes(snapshot):
+        ids, sizes = zip(*weights, strict=True)
+        series = Series("gradient", range(len(ids)), sizes, "gradient", ids)
+        labels = [snapshot.label(id_) for id_ in ids]
+        plots.append(Plot("Gradient size of each input", "", [series], "bars", log=True, labels=labels))
+    return plots
+
+
+def training_plots(history: Sequence[Moment]) -> list[Plot]:
+    if len(history) < 2:
+        return []
+    history = history[:: len(history) // _MOST_POINTS + 1]
+    losses, names = [moment.loss for moment in history], list(history[-1].gradients)
+    names = [names[round(index)] for index in np.linspace(0, len(names) - 1, min(len(names), _MOST_CURVES))]
+    gradients = [
+        Series(name, [m.number for m in moments], [m.gradients[name] for m in moments], "gradient")
+        for name in names
+        if len(moments := [moment for moment in history if name in moment.gradients]) > 1
+    ]
+    log = not any(loss <= 0 for loss in losses)
+    plots = [Plot("Loss over training", "run", [Series("loss", [m.number for m in history], losses)], log=log)]
+    return plots + [Plot("Gradient size over training", "run", gradients, log=True)] * bool(gradients)
+
+
+def memory_plot(memory: cost.Memory) -> Plot:
+    def thinned(label: str, curve: list[int], role: Literal["value", "other"]) -> Series:
+        stride = len(curve) // _MOST_POINTS + 1
+        starts = range(0, len(curve), stride)
+        ys = [max(curve[start : start + stride]) for start in starts]
+        return Series(label, [0, *(start + 1 for start in starts)], [0, *ys], role)
+
+    series = [
+        thinned("this run", memory.kept, "value"),
+        thinned(f"{memory.other_label} (estimate)", memory.other, "other"),
+    ]
+    return Plot("Bytes kept for backward", "step", series, unit="bytes", divider=len(memory.kept) / 2 + 0.5)
+
+
+def time_plots(snapshot: Snapshot) -> list[Plot]:
+    plots = []
+    for title, graph in (("forward", snapshot.forward), ("bprop", snapshot.bprop)):
+        totals: dict[str, list[tuple[float, int]]] = {}
+        for id_, seconds in cost.seconds(graph).items():
+            totals.setdefault(graph[id_].op, []).append((seconds, id_))
+        ops = sorted(totals, key=lambda op: -sum(seconds for seconds, _ in totals[op]))[:_MOST_BARS]
+        sums, slowest = [sum(seconds for seconds, _ in totals[op]) for op in ops], [max(totals[op])[1] for op in ops]
+        series = Series(title, range(len(ops)), sums, "value" if title == "forward" else "gradient", slowest)
+        labels = [op + (f" ×{len(totals[op]):,}" if len(totals[op]) > 1 else "") for op in ops]
+        plots += [Plot(f"Kernel time, {title}", "", [series], "bars", unit="seconds", labels=labels)] * bool(ops)
+    return plots
+
+
+def sweep_plot(sweep: Sweep, label: str) -> Plot:
+    series = [Series("output", sweep.xs, sweep.ys)]
+    if sweep.slope is not None:
+        reach = (sweep.xs[-1] - sweep.xs[0]) / 6
+        xs = [sweep.at - reach, sweep.at, sweep.at + reach]
+        series.append(Series("tangent", xs, [sweep.value + sweep.slope * (x - sweep.at) for x in xs], "gradient"))
+    return Plot(f"The output against {label}", label, series)
+
+
+def histogram(array: Array, title: str, role: Literal["value", "gradient"]) -> Plot | None:
+    finite = array[np.isfinite(array)].astype(np.float64)
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    if finite.size < 8 or not 1e-12 * abs(high) < high - low < np.inf:
+        return None
+    bins = min(24, finite.size // 2)
+    counts = np.bincount(np.minimum(((finite - low) / (high - low) * bins).astype(int), bins - 1), minlength=bins)
+    centres = low + (np.arange(bins) + 0.5) * ((high - low) / bins)
+    return Plot(title, "", [Series(title, centres.tolist(), counts.tolist(), role)], "histogram")

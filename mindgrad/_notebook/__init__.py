@@ -1,0 +1,1 @@
+"""mindgrad in IPython: the extension, its magics, and `explore`."""

@@ -1,0 +1,60 @@
+"""`mg.explore`: the explorer for whatever the user has at hand."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mindgrad._core import Tensor
+from mindgrad._runs import recent
+from mindgrad._runs.recording import Recording, record, run_of_tensor
+from mindgrad._runs.run import Run
+
+if TYPE_CHECKING:
+    from mindgrad.widgets import Explorer
+
+
+def explore(subject: Any = None, /, *args: Any, **kwargs: Any) -> Explorer:
+    """The explorer for a run, a recording, a tensor, a train session, or a function and its arguments.
+
+    A function is called once and differentiated with respect to its float arguments, and a Cell's parameters; no
+    `.grad` changes. With no argument, this shows the extension's latest run.
+    """
+    from mindgrad.widgets import Explorer
+
+    if hasattr(type(subject), "_explore"):
+        return subject._explore(*args, **kwargs)
+    if callable(subject):
+        return Explorer(_record_call(subject, args, kwargs))
+    if args or kwargs:
+        raise TypeError(f"explore: only a function takes arguments, and this is a {type(subject).__name__}")
+    if subject is None:
+        if not (known := recent.runs()):
+            raise ValueError("explore: there is no run yet; pass one, or run a cell after %load_ext mindgrad")
+        return Explorer(known[-1])
+    if isinstance(subject, Tensor):
+        return Explorer(run_of_tensor(subject, recent.runs()))
+    if isinstance(subject, Run | Recording | list | tuple):
+        return Explorer(subject)
+    raise TypeError(
+        f"explore: expected a run, a recording, a tensor, a session or a function, not {type(subject).__name__}"
+    )
+
+
+def _record_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
+    import numpy as np
+
+    from mindgrad._autodiff.transforms import grad
+
+    def is_float(argument: Any) -> bool:
+        if isinstance(argument, Tensor | np.ndarray | np.generic):
+            return argument.dtype.kind == "f"
+        return isinstance(argument, float)
+
+    positions = tuple(at for at, argument in enumerate(args) if is_float(argument))
+    weights = function.trainable_params() if hasattr(function, "trainable_params") else []
+    if not positions and not weights:
+        positions = tuple(at for at, argument in enumerate(args) if type(argument) is int)
+    call = grad(function, positions or None, weights or None) if positions or weights else function
+    with record() as recording:
+        call(*args, **kwargs)
+    return recording

@@ -1,0 +1,171 @@
+"""Records each cell, and keeps one explorer under it."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import DisplayHandle, display
+
+from mindgrad._runs import recent
+from mindgrad._runs.recording import Recording
+from mindgrad._runs.run import Run
+
+if TYPE_CHECKING:
+    from mindgrad.widgets._view import View
+
+_MOST_CELLS = 100  # with live widgets
+_EARLIER_RUNS = 6  # from a cell's previous executions, kept for comparison
+
+
+@dataclass
+class _Cell:
+    explorer: View | None = None  # reused when the cell runs again, so that the browser's memory stays flat
+    own_views: list[View] = field(default_factory=list)  # those that the cell's code made and displayed
+    earlier: list[Run] = field(default_factory=list)
+
+    def close(self) -> None:
+        for view in [*self.own_views, *filter(None, [self.explorer])]:
+            _close(view)
+        self.explorer, self.own_views, self.earlier = None, [], []
+
+
+class Watcher:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.enabled = False
+        self._has_widgets = hasattr(shell, "kernel")
+        self._cells: dict[str, _Cell] = {}  # least recently run first
+        self._cell = _Cell()
+        self._depth = 1  # of cells within cells; the one that loads the extension is under way
+        self._recording: Recording | None = None
+        self._output: DisplayHandle | None = None
+        self._began = time.monotonic()
+        self._drawing = False
+        self._displayed = False  # whether the cell's code has displayed a view by itself
+        if self._has_widgets:
+            from mindgrad.widgets._view import View
+
+            View._on_display.append(self._notice)
+
+    def switch(self, on: bool) -> None:
+        self.enabled = on
+        self.watch() if on else self.finish()
+
+    def before_cell(self, info: Any) -> None:
+        self._depth += 1
+        if self._depth > 1:
+            return
+        key = getattr(info, "cell_id", None) or info.raw_cell
+        self._cell = self._cells[key] = self._cells.pop(key, None) or _Cell()
+        with self._faults_reported():
+            for view in self._cell.own_views:
+                _close(view)
+        self._cell.own_views, self._displayed, self._began = [], False, time.monotonic()
+        if self.enabled:
+            self.watch()
+
+    def after_cell(self, result: Any) -> None:
+        self._depth = max(self._depth - 1, 0)
+        if self._depth:
+            return
+        self.finish(getattr(result, "error_in_exec", None))
+        if self._output is None:
+            with self._faults_reported():
+                _close(self._cell.explorer)
+            self._cell.explorer, self._cell.earlier = None, []
+        self._output = None
+        self._cells = {key: cell for key, cell in self._cells.items() if cell.explorer or cell.own_views}
+        while len(self._cells) > _MOST_CELLS:
+            self._cells.pop(next(iter(self._cells))).close()
+
+    def watch(self) -> None:
+        if self._recording is None:
+            recording = self._recording = Recording()
+            recording._watcher = self._update if self._has_widgets else None
+            recent.under_way.append(recording.__enter__())
+
+    def finish(self, error: BaseException | None = None) -> None:
+        recording, self._recording = self._recording, None
+        if recording is None:
+            return
+        recent.under_way.remove(recording)
+        with self._faults_reported():
+            recording.__exit__(None, error, None)
+            runs = recording.runs
+            for run in runs:
+                self._complete(run)
+            recent.finished.extend(runs)
+            if runs and not self._has_widgets:
+                print(runs[-1])
+            elif runs and (self._output or not self._displayed):
+                self._show(recording, runs, final=True)
+                self._cell.earlier = [*self._cell.earlier, runs[-1]][-_EARLIER_RUNS:]
+
+    def close(self) -> None:
+        """Stop watching. Explorers that are on screen stay alive."""
+        self.finish()
+        if self._has_widgets:
+            from mindgrad.widgets._view import View
+
+            View._on_display.remove(self._notice)
+
+    def _complete(self, run: Run) -> None:
+        """A backward pass takes the place of the forward-only run that an earlier cell left."""
+        waiting = [one for one in recent.finished if one.status == "forward" and one._tips & run._tips]
+        for forward in waiting if run.status != "forward" else ():
+            recent.finished.remove(forward)
+            for cell in self._cells.values():
+                if cell.explorer and cell is not self._cell and cell.explorer.runs[-1] is forward:
+                    cell.explorer.show(run)
+                cell.earlier = [run if one is forward else one for one in cell.earlier]
+
+    def _update(self) -> None:
+        recording = self._recording
+        if recording and not self._displayed:
+            with self._faults_reported():
+                # Until the cell ends, a new forward pass is only the next step under way.
+                self._show(recording, [run for run in recording.runs if run.status != "forward"], final=False)
+
+    def _show(self, recording: Recording, runs: list[Run], final: bool) -> None:
+        from mindgrad.widgets import Explorer
+
+        cell = self._cell
+        if cell.explorer is None or cell.explorer.comm is None:
+            cell.explorer = Explorer(runs[-1], _publish=False)
+        cell.explorer._show([*cell.earlier, *runs], recording, len(cell.earlier), spare=False)
+        self._drawing = True
+        try:
+            if self._output is None:
+                self._output = display(cell.explorer, display_id=True)
+            elif final:
+                self._output.update(cell.explorer)  # so that the stored picture is of the last run
+        finally:
+            self._drawing = False
+        cell.explorer._publish_spare()
+
+    def _notice(self, view: View) -> None:
+        if not self._drawing:
+            self._displayed = True
+            # A view that an earlier cell made is not this cell's to close.
+            if view._made_at >= self._began:
+                self._cell.own_views.append(view)
+
+    @contextmanager
+    def _faults_reported(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a fault in drawing must never fail the user's cell
+            print(f"mindgrad could not draw this cell: {type(error).__name__}: {error}", file=sys.stderr)
+            if self._recording:
+                self._recording._watcher = None
+
+
+def _close(view: View | None) -> None:
+    if view is not None and view.comm is not None:
+        view.layout.close()
+        view.close()

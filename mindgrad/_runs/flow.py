@@ -1,0 +1,80 @@
+"""Does it vanish or explode? The gradient's size from layer to layer, and from one turn of a loop to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from mindgrad._runs.folds import Group, outline
+from mindgrad._runs.snapshot import Snapshot
+from mindgrad._runs.values import rms
+
+_LAYER_OPS = frozenset({"matmul", "conv2d"})
+_MOST_POINTS = 256
+_MOST_LOOPS = 4
+_Item = TypeVar("_Item")
+
+
+class Profile(NamedTuple):
+    """Root mean squares of gradients, in forward order. The backward pass reads them from right to left."""
+
+    unit: str  # "layer" or "time step"
+    label: str
+    positions: list[int]  # from 1
+    nodes: list[int]
+    sizes: list[float]
+
+
+def profiles(snapshot: Snapshot) -> list[Profile]:
+    loops = sorted(outline(snapshot).loops, key=len, reverse=True)[:_MOST_LOOPS]
+    found = [profile for loop in loops if (profile := loop_profile(snapshot, loop))]
+    in_time = {node for profile in found if profile.unit == "time step" for node in profile.nodes}
+    layers = [id_ for id_ in snapshot.taped if snapshot.forward.ops[id_] in _LAYER_OPS]
+    if in_time:
+        return [profile for profile in found if profile.unit == "time step"]
+    by_layer = _profile(snapshot, "layer", "layer outputs", list(enumerate(layers, 1)))
+    return [by_layer] if by_layer else found
+
+
+def loop_profile(snapshot: Snapshot, loop: Group, points: int = _MOST_POINTS) -> Profile | None:
+    """The gradient of the value that each turn hands to the next. None if the turns do not feed each other."""
+    forward, plan = snapshot.forward, outline(snapshot)
+    middle = len(loop.items) // 2
+    this, following = plan.ids(loop.items[middle]), plan.ids(loop.items[middle + 1])
+    read = {source for id_ in following for source, _ in forward.inputs[id_]}
+    carried = [offset for offset, id_ in enumerate(this) if id_ in read and (id_, 0) in forward.grads]
+    if not carried:
+        return None
+    # A running total is carried too, and its gradient is always 1; the state is the value with more elements.
+    offset = max(carried, key=lambda offset: (len(forward.held((this[offset], 0)).shape), -offset))
+    turns = [(turn, plan.ids(item)[offset]) for turn, item in _thinned(list(enumerate(loop.items, 1)), points)]
+    weights = [_weights_of(snapshot, ids) for ids in (this, following)]
+    unit = "layer" if all(weights) and not weights[0] & weights[1] else "time step"
+    return _profile(snapshot, unit, forward.names.get(this[offset]) or forward.ops[this[offset]], turns)
+
+
+def weight_sizes(snapshot: Snapshot) -> list[tuple[int, float]]:
+    """Each leaf's gradient size, in order of first use."""
+    forward = snapshot.forward
+    leaves = [id_ for id_ in snapshot.taped if forward.ops[id_] == "input"]
+    return [(id_, size) for id_ in _thinned(leaves, 48) if (size := rms(forward.grads.get((id_, 0)))) is not None]
+
+
+def _weights_of(snapshot: Snapshot, ids: list[int]) -> set[int]:
+    forward = snapshot.forward
+    sources = {source for id_ in ids for source, _ in forward.inputs[id_]}
+    return {source for source in sources if forward.ops[source] == "input" and (source, 0) in forward.grads}
+
+
+def _profile(snapshot: Snapshot, unit: str, label: str, places: list[tuple[int, int]]) -> Profile | None:
+    sized = [(at, id_, rms(snapshot.forward.grads.get((id_, 0)))) for at, id_ in _thinned(places, _MOST_POINTS)]
+    known = [(at, id_, size) for at, id_, size in sized if size is not None]
+    if len(known) < 2:
+        return None
+    return Profile(unit, label, [row[0] for row in known], [row[1] for row in known], [row[2] for row in known])
+
+
+def _thinned(items: Sequence[_Item], most: int) -> Sequence[_Item]:
+    if len(items) <= most:
+        return items
+    return [items[round(index * (len(items) - 1) / (most - 1))] for index in range(most)]

@@ -1,0 +1,60 @@
+"""A run as text, for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from mindgrad._runs.diagnose import diagnose
+from mindgrad._runs.formulas import Formulas
+from mindgrad._runs.snapshot import Slot, Snapshot
+from mindgrad._runs.values import nbytes
+from mindgrad._runs.wording import brief, byte_size, printable
+
+_HEAD, _TAIL = 24, 12
+_Item = TypeVar("_Item")
+
+
+def listing(snapshot: Snapshot) -> str:
+    forward, formulas = snapshot.forward, Formulas(snapshot)
+
+    def forward_row(id_: int) -> list[str]:
+        node, grad = forward[id_], forward.grads.get((id_, 0))
+        equation = formulas.forward(node)
+        return [
+            equation.left,
+            equation.symbols or node.op,
+            str(node.shape) if node.shape else "",
+            ", ".join(map(brief, node.outputs[:4])) or "failed",
+            "" if grad is None else brief(grad),
+            str(node.source.line) if node.source else "",
+        ]
+
+    def slot_row(slot: Slot) -> list[str]:
+        new = snapshot.bprop.held((slot.id, 0))
+        change = brief(new) if slot.old is None else f"{brief(slot.old)} → {brief(new)}"
+        return [snapshot.op_info(slot.source[0]), forward.names.get(slot.source[0], ""), change, byte_size(nbytes(new))]
+
+    def rule_row(id_: int) -> list[str]:
+        return [snapshot.op_info(id_), ";  ".join(map(str, formulas.backward(forward[id_])))]
+
+    lines = [snapshot.reason, *([snapshot.error[1]] if snapshot.error else [])]
+    lines += [f"! {finding.kind}: {finding.message}" for finding in diagnose(snapshot)]
+    shown = [id_ for id_, op in enumerate(forward.ops) if op != "constant"]
+    lines += _table(["Forward", "", "shape", "value", "gradient", "line"], shown, forward_row)
+    lines += _table(["Backward", ""], list(snapshot.rules), rule_row)
+    lines += _table(["Slots", "", "value", "bytes"], snapshot.slots, slot_row)
+    return "\n".join(map(printable, lines))
+
+
+def _table(header: list[str], items: Sequence[_Item], row_of: Callable[[_Item], list[str]]) -> list[str]:
+    if not items:
+        return []
+    left_out = len(items) - _HEAD - _TAIL
+    shown = [*items[:_HEAD], *items[-_TAIL:]] if left_out > 1 else items
+    rows = [header, *(["  " + first, *rest] for first, *rest in map(row_of, shown))]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if left_out > 1:
+        lines.insert(1 + _HEAD, f"  … {left_out:,} more")
+    return ["", *lines]

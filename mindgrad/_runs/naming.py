@@ -1,0 +1,87 @@
+"""Gives forward nodes the names and the source lines that they have in the user's code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from mindgrad._runs.graph import LEAVES, NO_TAGS, Graph
+from mindgrad._runs.sources import Site, site_at
+
+Frames = tuple[tuple[Any, int], ...]  # code and bytecode offset, innermost first
+
+
+def name_nodes(graph: Graph, frames: Sequence[Frames]) -> None:
+    """A `name=` wins, then the variable that a value was assigned to, then the one that it was read from."""
+    sites = _resolve(frames)
+    graph.sources.update((id_, site.source) for id_, site in enumerate(sites) if site.source)
+    calls = [(site, list(ids)) for site, ids in groupby(graph.op_ids, sites.__getitem__)]
+    for site, ids in calls:
+        if site.target:
+            period = _period(graph, ids)
+            for id_ in ids[period - 1 :: period]:
+                graph.names.setdefault(id_, site.target)
+    # A leaf that an op made of its operand, or met for the first time, has the site of that op and not its own.
+    of_ops = {site for site, _ in calls}
+    for id_, op in enumerate(graph.ops):
+        site = sites[id_]
+        if op == "input" and site.target and site not in of_ops and not graph.tags.get(id_, NO_TAGS) & _BORROWED_SITE:
+            graph.names.setdefault(id_, site.target)
+    for site, ids in calls:
+        if site.receiver or any(site.operands):
+            _name_operands(graph, site, ids)
+
+
+_BORROWED_SITE = frozenset({"adopted", "argument"})
+
+
+def _resolve(frames: Sequence[Frames]) -> list[Site]:
+    known: dict[Any, Site] = {(): Site(None)}
+    sites = []
+    for stack in frames:
+        key = stack and (id(stack[0][0]), stack[0][1], id(stack[-1][0]), stack[-1][1])
+        site = known.get(key)
+        if site is None:
+            site = site_at(*stack[0])
+            if site.returned and len(stack) > 1 and not _calls_a_transform(caller := site_at(*stack[1])):
+                site = site._replace(target=caller.target)
+            known[key] = site
+        sites.append(site)
+    return sites
+
+
+def _calls_a_transform(site: Site) -> bool:
+    """In `g = grad(f)(x)`, the value that `f` returns is not `g`."""
+    return not site.callee or "grad" in site.callee or site.callee in ("vjp", "jvp") or "," in (site.target or "")
+
+
+def _period(graph: Graph, ids: list[int]) -> int:
+    """How many ops one evaluation of an expression made, given all that it made in a row."""
+    ops = [(graph.ops[id_], scope and scope.name) for id_ in ids for scope in [graph.scopes.get(id_)]]
+    return next(p for p in range(1, len(ops) + 1) if len(ops) % p == 0 and ops[p:] == ops[:-p])
+
+
+def _name_operands(graph: Graph, site: Site, ids: list[int]) -> None:
+    written = [id_ for id_ in ids if "implicit" not in graph.tags.get(id_, NO_TAGS)]
+    if not written:
+        return
+    period = _period(graph, written)
+    for id_ in written[::period]:
+        inputs, op = graph.inputs[id_], graph.ops[id_]
+        if site.receiver is not None and site.callee == op:
+            operands = (site.receiver, *site.operands)
+        elif site.receiver in (None, "self") and (period == 1 or len(site.operands) == 1):
+            operands = site.operands
+        else:
+            continue
+        if site.callee is None and op in ("powi", "slice", "take"):
+            operands = operands[:1]
+        elif site.callee is None and len(operands) == 2 and len(inputs) != 2:
+            continue
+        for (source, _), name in zip(inputs, operands, strict=False):
+            if "implicit" in graph.tags.get(source, NO_TAGS):
+                source = graph.inputs[source][0][0]
+            unsure = site.callee not in (None, op) and graph.ops[source] not in LEAVES
+            if name and "," not in name and not unsure and len(graph.outputs[source]) == 1:
+                graph.names.setdefault(source, name)

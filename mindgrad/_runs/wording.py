@@ -1,0 +1,81 @@
+"""Numbers, shapes and sizes as people read them."""
+
+from __future__ import annotations
+
+import math
+
+from mindgrad._runs.values import Held, rms, whole
+
+NOT_KEPT = "not kept"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Significant digits, never fixed decimals, so that 6e-16 is not shown as 0."""
+    if isinstance(value, bool):
+        return str(value)
+    if math.isnan(value):
+        return "NaN"
+    if value == 0:
+        return "0"
+    if 10**digits - 0.5 <= abs(value) < 1e5:
+        return f"{value:.0f}".replace("-", "−")
+    mantissa, _, exponent = f"{value:.{digits}g}".partition("e")
+    return (f"{mantissa}e{int(exponent)}" if exponent else mantissa).replace("-", "−")
+
+
+def brief(held: Held | None) -> str:
+    """One element as itself, and more as ± their root mean square."""
+    if held is None:
+        return NOT_KEPT
+    array = whole(held)
+    if array is not None and array.size <= 1:
+        text = number(array.item()) if array.size else "empty"
+        return text if len(text) <= 8 else number(array.item(), 2)
+    if array is not None and array.dtype == bool:
+        return f"{array.mean():.0%} true"
+    size = rms(held)
+    if size is None:
+        return NOT_KEPT
+    if not math.isfinite(size):
+        return "has NaN" if math.isnan(size) else "has inf"
+    return f"±{number(size, 2)}" if size else "all 0"
+
+
+def spelled(held: Held | None, limit: int = 6) -> str:
+    """Every element if there are few, else the shape and the size."""
+    array = whole(held)
+    if held is None or (array is None and not held.shape):
+        return f"[{NOT_KEPT}]"
+    if array is None or array.size > limit or not array.size:
+        return f"[{'×'.join(map(str, held.shape))} {brief(held)}]"
+    if not array.ndim:
+        return number(array.item())
+    return f"[{', '.join(spelled(array[row, ...]) for row in range(len(array)))}]"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 'es' if noun.endswith('ss') else 's'}"
+
+
+def byte_size(amount: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if amount < 999.5:
+            return f"{amount:.3g} {unit}"
+        amount /= 1000
+    return f"{amount:.3g} GB"
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("ns", 1e9), ("µs", 1e6), ("ms", 1e3)):
+        if seconds * scale < 999.5:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def printable(text: str) -> str:
+    """Control characters and lone surrogates, which XML and UTF-8 cannot carry, as visible escapes."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

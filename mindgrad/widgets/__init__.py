@@ -1,0 +1,33 @@
+"""The explorer and each of its views as ipywidgets. Link their `selected` and `step` traits to build your own."""
+
+from mindgrad.widgets._views import (
+    BpropGraph,
+    Cost,
+    Explorer,
+    ForwardGraph,
+    GradientCheck,
+    GradientFlow,
+    Inspector,
+    Paths,
+    Problems,
+    ReplacementMap,
+    TapeTable,
+    Timeline,
+    WhatIf,
+)
+
+__all__ = [
+    "BpropGraph",
+    "Cost",
+    "Explorer",
+    "ForwardGraph",
+    "GradientCheck",
+    "GradientFlow",
+    "Inspector",
+    "Paths",
+    "Problems",
+    "ReplacementMap",
+    "TapeTable",
+    "Timeline",
+    "WhatIf",
+]

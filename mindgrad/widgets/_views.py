@@ -1,0 +1,81 @@
+"""One class per view. They differ only in which part of the front end they show."""
+
+from mindgrad.widgets._view import View
+
+
+class Explorer(View):
+    """All the views, linked: three panes and a step bar, with the rest one click away."""
+
+    _part = "explorer"
+
+
+class ForwardGraph(View):
+    """The ops that the code ran, with their values and gradients."""
+
+    _part = "forward"
+
+
+class BpropGraph(View):
+    """The ops that the backward pass ran, by the forward op whose rule made them."""
+
+    _part = "bprop"
+
+
+class ReplacementMap(View):
+    """The slots of the bprop tape, each with its old and its new value."""
+
+    _part = "replacements"
+
+
+class Inspector(View):
+    """The selected node's value and gradient as numbers, a heatmap and a histogram."""
+
+    _part = "tensor"
+
+
+class Paths(View):
+    """The paths from the selected node to the output."""
+
+    _part = "paths"
+
+
+class WhatIf(View):
+    """A slider on the selected node, and other changes to its value or gradient."""
+
+    _part = "whatif"
+
+
+class Problems(View):
+    """Why a result is NaN, and why a gradient is zero."""
+
+    _part = "problems"
+
+
+class GradientFlow(View):
+    """Gradient size by layer, by time step and over training."""
+
+    _part = "flow"
+
+
+class GradientCheck(View):
+    """Each rule against finite differences."""
+
+    _part = "check"
+
+
+class Timeline(View):
+    """The runs that were kept, and the difference between any two."""
+
+    _part = "runs"
+
+
+class Cost(View):
+    """Bytes kept for backward, and the time of each op."""
+
+    _part = "cost"
+
+
+class TapeTable(View):
+    """The tapes as a table that can be searched."""
+
+    _part = "tape"

@@ -1,0 +1,148 @@
+// Lines, bars and histograms, on linear or log scales.
+
+import { html, pressable, svg } from "./dom.js";
+import { formatAmount, formatNumber } from "./numbers.js";
+
+const MARGIN = { left: 54, right: 14, top: 8, bottom: 34 };
+const DASHES = [null, "5 3", "1.5 2.5"];
+
+/** A map from data to pixels, with round ticks. */
+function scale(values, from, to, log, whole) {
+  const usable = values.filter((value) => Number.isFinite(value) && (!log || value > 0));
+  const warp = log ? Math.log10 : (value) => value;
+  let [low, high] = usable.length ? [warp(Math.min(...usable)), warp(Math.max(...usable))] : [0, 1];
+  if (log) [low, high] = [Math.floor(low), Math.max(Math.ceil(high), Math.floor(low) + 1)];
+  if (low === high) [low, high] = [low - (Math.abs(low) || 1) / 2, high + (Math.abs(high) || 1) / 2];
+  const rough = (high - low) / 5;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const pitch = Math.max(power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999), log || whole ? 1 : 0);
+  const first = Math.ceil(low / pitch - 1e-9);
+  const ticks = Array.from({ length: Math.floor(high / pitch + 1e-9) - first + 1 }, (_, at) => (first + at) * pitch);
+  const place = (value) => from + ((warp(value) - low) / (high - low)) * (to - from);
+  return Object.assign(place, { ticks: log ? ticks.map((tick) => Number(`1e${tick}`)) : ticks });
+}
+
+/** `tangent` has `at`, `output` and `slope`. `choose(node)` is called for a click on a point or a bar. */
+export function chart(plot, choose, { width = 400, height = 190, tangent } = {}) {
+  const series = plot.series.map((one) => ({ ...one, xs: one.xs.map(Number), ys: one.ys.map(Number) }));
+  const alike = series.filter((one) => one.role === series[0].role).length > 1;
+  series.forEach((one, at) => {
+    one.look = { class: alike ? `mg-series-${at}` : `mg-${one.role}`, "stroke-dasharray": DASHES[at % DASHES.length] };
+  });
+  const swatch = (one) =>
+    svg("svg", { width: 18, height: 8, class: "mg-chart" }, svg("path", { d: "M0 4h18", ...one.look }));
+  return html(
+    "figure",
+    { class: "mg-figure" },
+    plot.title && html("figcaption", {}, plot.title),
+    plot.style === "bars" ? bars(plot, series[0], choose) : curves(plot, series, choose, width, height, tangent),
+    series.length > 1 &&
+      html(
+        "div",
+        { class: "mg-chart-key" },
+        series.map((one) => html("span", {}, swatch(one), one.label)),
+      ),
+  );
+}
+
+function curves(plot, series, choose, width, height, tangent) {
+  const histogram = plot.style === "histogram";
+  const [left, right] = [histogram ? 22 : MARGIN.left, width - (histogram ? 22 : MARGIN.right)];
+  const bottom = height - (plot.xLabel ? MARGIN.bottom : 18);
+  const xs = series.flatMap((one) => one.xs);
+  const x = scale(xs, left, right, false, !tangent && !histogram);
+  const floor = histogram || plot.unit ? [0] : [];
+  const y = scale([...floor, ...series.flatMap((one) => one.ys)], bottom, MARGIN.top, plot.log);
+  const text = (at, level, anchor, words) => svg("text", { x: at, y: level, "text-anchor": anchor }, words);
+  const drawing = svg(
+    "svg",
+    {
+      class: "mg-chart",
+      width,
+      height,
+      viewBox: `0 0 ${width} ${height}`,
+      role: "img",
+      "aria-label": plot.title || "Histogram",
+    },
+    !histogram &&
+      y.ticks.map((tick) => [
+        svg("path", { class: "mg-rule-line", d: `M${left} ${y(tick)}H${right}` }),
+        text(left - 6, y(tick) + 4, "end", formatAmount(tick, plot.unit)),
+      ]),
+    svg("path", { class: "mg-axis", d: `M${left} ${bottom}H${right}` }),
+    histogram
+      ? [xs[0], xs.at(-1)].map((tick, at) =>
+          text(at ? width : 0, bottom + 14, at ? "end" : "start", formatNumber(tick, 2)),
+        )
+      : x.ticks.map((tick) => text(x(tick), bottom + 14, "middle", formatNumber(tick))),
+    plot.divider === null
+      ? text((left + right) / 2, height - 4, "middle", plot.xLabel)
+      : [
+          svg("path", { class: "mg-axis", d: `M${x(plot.divider)} ${MARGIN.top}V${bottom}` }),
+          text((left + x(plot.divider)) / 2, height - 4, "middle", "forward steps"),
+          text((right + x(plot.divider)) / 2, height - 4, "middle", "backward steps"),
+        ],
+    series.map((one) =>
+      histogram ? columns(one, x, y, (right - left) / one.xs.length) : curve(one, x, y, plot, choose),
+    ),
+  );
+  if (tangent && Number.isFinite(Number(tangent.output)))
+    drawing.append(tangentLine(tangent, x, y, left, right, bottom));
+  return drawing;
+}
+
+function columns({ xs, ys, role }, x, y, pitch) {
+  const bar = (at, index) => ({ x: x(at) - pitch / 2, y: y(ys[index]), width: pitch - 1, height: y(0) - y(ys[index]) });
+  return xs.map((at, index) => svg("rect", { class: `mg-${role}`, ...bar(at, index) }, svg("title", {}, ys[index])));
+}
+
+function curve({ xs, ys, nodes, look }, x, y, plot, choose) {
+  const drawn = ys.map((value) => Number.isFinite(y(value)));
+  const d = xs.map((at, i) =>
+    drawn[i] ? `${drawn[i - 1] ? "L" : "M"}${x(at).toFixed(1)} ${y(ys[i]).toFixed(1)}` : "",
+  );
+  const dot = (node, i) =>
+    svg(
+      "circle",
+      {
+        class: `${look.class}${xs.length > 24 ? " mg-quiet" : ""}`,
+        cx: x(xs[i]),
+        cy: y(ys[i]),
+        r: 3.5,
+        onclick: () => choose(node),
+      },
+      svg("title", {}, `${plot.xLabel} ${xs[i]}: ${formatAmount(ys[i], plot.unit)}`),
+    );
+  return [svg("path", { d: d.join(""), ...look }), nodes.map((node, i) => drawn[i] && dot(node, i))];
+}
+
+function tangentLine(point, x, y, left, right, bottom) {
+  const [at, output, slope] = [point.at, point.output, point.slope ?? Number.NaN].map(Number);
+  const [dx, dy] = [x(at + 1) - x(at), y(output + slope) - y(output)];
+  const reach = 60 / Math.hypot(dx, dy);
+  const d = `M${x(at) - dx * reach} ${y(output) - dy * reach}l${2 * dx * reach} ${2 * dy * reach}`;
+  // A nested drawing clips the line to the plot.
+  const area = { x: left - 5, y: 0, width: right - left + 10, height: bottom + 5 };
+  return svg(
+    "svg",
+    { ...area, viewBox: Object.values(area).join(" ") },
+    Number.isFinite(reach) && reach > 0 && svg("path", { class: "mg-gradient", "data-tangent": "", d }),
+    svg("circle", { class: "mg-gradient", cx: x(at), cy: y(output), r: 4 }),
+  );
+}
+
+function bars(plot, { ys, nodes, role }, choose) {
+  const length = scale(plot.log ? ys.flatMap((value) => [value, value / 3]) : [0, ...ys], 0, 100, plot.log);
+  const row = (value, at) => {
+    const bar = html("span", { class: `mg-bar mg-${role}` });
+    bar.style.width = `${Number.isFinite(length(value)) ? length(value) : 0}%`;
+    return html(
+      "div",
+      { role: "button", tabindex: 0, ...pressable(() => choose(nodes[at])) },
+      html("span", { title: plot.labels[at] }, plot.labels[at]),
+      html("span", {}, bar),
+      html("span", {}, formatAmount(value, plot.unit)),
+    );
+  };
+  return html("div", { class: "mg-bars" }, ys.map(row));
+}

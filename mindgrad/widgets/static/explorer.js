@@ -1,0 +1,108 @@
+// Puts the views together, fits them to the room that there is, and handles the keyboard and present mode.
+
+import { html, setAttribute } from "./dom.js";
+import { breadcrumbs, header } from "./header.js";
+import { PANELS, panelHost, tabs } from "./panels.js";
+import { bpropPane, forwardPane, replacementPane } from "./panes.js";
+import { explanation, stepBar } from "./steps.js";
+
+const PANES = { forward: forwardPane, replacements: replacementPane, bprop: bpropPane };
+const MAP_WIDTH = 290;
+const NARROWEST_GRAPH = 250;
+const HEIGHTS = { least: 120, whole: 780, window: 600 }; // a graph up to `whole` is shown whole, a taller one in a window
+const PRESENTED = { width: 1000, height: 640 }; // the room that present mode magnifies to fill the screen
+
+/** Shows `part` ("explorer", a pane or a panel) of the store in `parent`. Returns the function that takes it down. */
+export function mount(parent, store, part) {
+  const root = html("div", { class: "mg", "data-mindgrad": part, tabindex: -1, onkeydown: (event) => onKey(event) });
+  const presenting = () => root.classList.contains("mg-presenting");
+  const panes = html("div", { class: "mg-panes" });
+  if (part === "explorer") {
+    panes.append(...Object.values(PANES).map((make) => make(store)));
+    const panel = panelHost(store, () => (store.state.concealed.length ? "" : store.state.panel));
+    const parts = [
+      header(store, present),
+      stepBar(store),
+      breadcrumbs(store),
+      panes,
+      explanation(store),
+      tabs(store),
+      panel,
+    ];
+    root.append(html("div", { class: "mg-page" }, parts));
+  } else if (part in PANELS) {
+    root.append(panelHost(store, () => part));
+  } else {
+    panes.append(PANES[part](store));
+    root.append(breadcrumbs(store), panes);
+  }
+
+  function arrange() {
+    if (!store.run) return;
+    const { forward, bprop } = store.level;
+    const zoom = presenting() ? Math.max(Math.min(innerWidth / PRESENTED.width, innerHeight / PRESENTED.height), 1) : 1;
+    root.style.setProperty("--mg-zoom", zoom);
+    const room = root.clientWidth / zoom;
+    const [left, right] = [forward, bprop].map((scene) => Math.max(scene.width, NARROWEST_GRAPH));
+    let layout =
+      room >= left + right + MAP_WIDTH || presenting() ? "row" : room >= 0.85 * (left + right) ? "pair" : "column";
+    if (part !== "explorer" || !store.run.backward) layout = "single";
+    setAttribute(panes, "data-layout", layout);
+    const fitted = (height) => Math.max(height > HEIGHTS.whole ? HEIGHTS.window : height, HEIGHTS.least);
+    const beside = layout === "row" || layout === "pair";
+    const sizes = {
+      left: `${left}fr`,
+      right: `${right}fr`,
+      "forward-height": `${Math.max(fitted(forward.height), beside ? fitted(bprop.height) : 0)}px`,
+      "bprop-height": `${Math.max(fitted(bprop.height), beside ? fitted(forward.height) : 0)}px`,
+    };
+    for (const [name, size] of Object.entries(sizes)) panes.style.setProperty(`--mg-${name}`, size);
+    setAttribute(root, "data-status", store.run.status);
+    setAttribute(root, "data-revision", store.revision);
+  }
+
+  function present() {
+    const on = root.classList.toggle("mg-presenting");
+    root.focus({ preventScroll: true });
+    // Where full screen is refused, as in some frames, the explorer still grows within its page.
+    if (on) root.requestFullscreen?.().catch(() => {});
+    else if (document.fullscreenElement) document.exitFullscreen();
+    store.redraw();
+  }
+  root.addEventListener("fullscreenchange", () => !document.fullscreenElement && presenting() && present());
+
+  function onKey(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey || !store.run) return;
+    const { crumbs } = store.level;
+    const typing = event.target.matches("input, select");
+    const keys = {
+      ArrowRight: () => store.stepBy(1),
+      ArrowLeft: () => store.stepBy(-1),
+      Home: () => store.goToStep(0),
+      End: () => store.goToStep(null),
+      Backspace: () =>
+        store.set({ level: crumbs.at(store.state.detail ? -1 : -2)?.key ?? crumbs[0].key, detail: null }),
+      ...(presenting() && { PageDown: () => store.stepBy(1), PageUp: () => store.stepBy(-1), Escape: present }),
+      ...event.target.closest(".mg-window")?.keys,
+    };
+    // A field keeps its plain keys from Jupyter, as a button keeps the two that press it.
+    const pressed = event.target.matches("button") && !event.shiftKey && (event.key === "Enter" || event.key === " ");
+    if (pressed || (typing && event.key !== "Escape" && !(event.key === "Enter" && event.shiftKey)))
+      event.stopPropagation();
+    if (typing || !Object.hasOwn(keys, event.key)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    keys[event.key]();
+  }
+
+  store.views.unshift(arrange);
+  const observer = new ResizeObserver(() => requestAnimationFrame(() => store.redraw()));
+  observer.observe(root);
+  parent.append(root);
+  store.redraw();
+  return () => {
+    observer.disconnect();
+    store.views.length = 0;
+    root.remove();
+  };
+}

@@ -1,0 +1,193 @@
+// Draws a scene. The shapes are built once per layout; values, gradients and the selection only repaint them.
+
+import { classes, fill, pressable, setAttribute, setText, svg, whenChanged } from "./dom.js";
+import { viewport } from "./viewport.js";
+
+const NOT_YET = "· · ·";
+const ROUND_ROLES = ["input", "slot", "constant"];
+const SPARK_HEIGHT = 16;
+
+/** `isLit(box, card)` says whether a box belongs to the selection. */
+export function graphView(store, label, isLit) {
+  const drawing = svg("svg", {
+    class: "mg-scene",
+    role: "listbox",
+    "aria-label": label,
+    "aria-multiselectable": "true",
+  });
+  const port = viewport(drawing, label);
+  let [scene, boxes, edges, frames] = [null, [], [], []];
+
+  function activate(at, event) {
+    event.stopPropagation();
+    const box = scene.boxes[at];
+    const id = box.selects ?? box.node;
+    const again = id === store.state.selected;
+    const onOpener = event.target.closest?.(".mg-opener");
+    if (box.opens && (box.opens.startsWith("level") || again || onOpener)) {
+      port.window.focus({ preventScroll: true });
+      store.openBox(box.opens);
+    } else if (id !== null) store.select(id);
+  }
+
+  const build = whenChanged(() => {
+    frames = scene.frames.map(buildFrame);
+    edges = scene.edges.map(buildEdge);
+    boxes = scene.boxes.map((box, at) => buildBox(box, (event) => activate(at, event)));
+    const shapes = scene.boxes.map(
+      ({ shape }) => shape && svg("text", { class: "mg-shape", x: shape.x, y: shape.y + 10 }, shape.text),
+    );
+    const backdrop = svg(
+      "g",
+      { "aria-hidden": "true" },
+      frames.map((frame) => frame.element),
+      edges,
+      frames.map((frame) => frame.title),
+      shapes,
+    );
+    fill(
+      drawing,
+      backdrop,
+      boxes.map((box) => box.element),
+    );
+    port.show(scene.width, scene.height);
+  });
+
+  const bringIntoView = whenChanged((_selected, _geometry, lit) => {
+    if (lit >= 0) port.reveal(scene.boxes[lit]);
+  });
+
+  /** `lights` are the nodes of the paths on show, `marks` those found wrong, and `heat` shades the boxes. */
+  function update(next, { lights, marks, heat } = {}) {
+    scene = next;
+    scene.geometry ??= JSON.stringify([scene.boxes.map(({ spark, ...box }) => [box, spark?.length]), scene.frames]);
+    build(scene.geometry);
+    const states = scene.boxes.map((box, at) => {
+      const card = store.card(box.node) ?? {};
+      const state = {
+        lit: isLit(box, card),
+        dim: lights && !lights.has(box.node) && !box.span,
+        wrong: marks?.has(box.selects ?? box.node),
+        shade: heat?.shades[at],
+        note: heat?.texts[at],
+      };
+      paintBox(boxes[at], box, card, state, store.state);
+      return state;
+    });
+    scene.edges.forEach(({ from, to }, at) => {
+      const dim = states[from].dim || states[to].dim;
+      const lit = lights ? !dim : states[to].lit;
+      setAttribute(edges[at], "class", classes("mg-edge", lit && (lights ? "mg-path" : "mg-lit"), dim && "mg-dim"));
+    });
+    bringIntoView(
+      store.state.selected,
+      scene.geometry,
+      states.findLastIndex((state, at) => state.lit && scene.boxes[at].role !== "slot"),
+    );
+    port.markHiddenSides();
+  }
+
+  /** Up and down move the focus from box to box, in the order in which they ran. */
+  function moveFocus(change) {
+    const at = boxes.findIndex((box) => box.element === drawing.getRootNode().activeElement);
+    const next = Math.min(Math.max(at + change, 0), boxes.length - 1);
+    boxes[next]?.element.focus({ preventScroll: true });
+    if (boxes[next]) port.reveal(scene.boxes[next]);
+  }
+
+  port.window.addEventListener("click", () => store.select(null));
+  port.window.keys = { ...port.keys, ArrowDown: () => moveFocus(1), ArrowUp: () => moveFocus(-1) };
+  return { element: port.element, update };
+}
+
+function buildFrame({ x, y, w, h, title }) {
+  return {
+    element: svg("rect", { class: "mg-frame", x, y, width: w, height: h, rx: 8 }),
+    title: svg("text", { class: "mg-frame-title", x: x + 8, y: y + 14 }, title),
+  };
+}
+
+function buildEdge({ points }) {
+  const [x, y] = points.slice(-2);
+  return svg("path", { d: `M${points.slice(0, 2)}C${points.slice(2)}M${x - 3},${y - 4.5}l3,4l3,-4` });
+}
+
+function buildBox(box, action) {
+  const { w, h, title, subtitle, numbers } = box;
+  const rx = ROUND_ROLES.includes(box.role) ? 12 : 6;
+  const y = 16 + (box.detail ? 14 : 0) + (numbers === "inline" ? 0 : 14);
+  const right = w - 8 - (box.opens && numbers === "inline" ? 14 : 0);
+  const [x, anchor] = numbers === "pair" ? [8, "start"] : title || subtitle ? [right, "end"] : [w / 2, "middle"];
+  const parts = {
+    tip: svg("title"),
+    body: svg("rect", { class: "mg-body", width: w, height: h, rx }),
+    shade: svg("rect", { class: "mg-shade", width: w, height: h, rx }),
+    value: numbers !== "none" && svg("text", { x, y: numbers === "inline" ? 16 : y, "text-anchor": anchor }),
+    grad: numbers === "pair" && svg("text", { x: right, y, "text-anchor": "end" }),
+    spark: box.spark && svg("polyline", { class: "mg-spark" }),
+  };
+  const element = svg(
+    "g",
+    { transform: `translate(${box.x},${box.y})`, role: "option", tabindex: -1, ...pressable(action) },
+    box.role === "loop" && svg("rect", { class: "mg-stack", x: 4, y: -4, width: w, height: h, rx }),
+    Object.values(parts),
+    svg(
+      "text",
+      { class: "mg-title", x: 8, y: 16 },
+      title && svg("tspan", { class: "mg-name" }, title),
+      subtitle && svg("tspan", { class: title ? "mg-faint" : null, dx: title ? 4 : 0 }, subtitle),
+    ),
+    box.detail && svg("text", { class: "mg-faint", x: 8, y: 30 }, box.detail),
+    box.caption && svg("text", { class: "mg-faint", x: 8, y }, box.caption),
+    box.opens &&
+      svg(
+        "g",
+        { class: "mg-opener", transform: `translate(${w - 22},2)` },
+        svg("rect", { width: 20, height: 20, rx: 4 }),
+        svg("path", { d: "M8.5 6.5 12 10l-3.5 3.5" }),
+      ),
+  );
+  // A folded box shows the numbers of its last op, but does not stand for that node alone.
+  if (box.opens?.startsWith("level")) element.dataset.group = box.opens.slice("level:".length);
+  else if (box.node !== null) element.dataset.node = box.node;
+  return { element, ...parts };
+}
+
+function paintBox(parts, box, card, { lit, dim, wrong, shade, note }, { step, concealed }) {
+  const pending = step !== null && step < card.step;
+  const hidden = card.gradient && concealed.length && !(card.holds >= 0 && !concealed.includes(card.holds));
+  const value = pending ? NOT_YET : hidden ? "?" : (card.value ?? "");
+  const sum = step === null ? card.grad : (card.sums?.findLast(([from]) => from <= step)?.[1] ?? NOT_YET);
+  const grad = card.grad && (concealed.includes(card.id) ? "?" : sum);
+  const bad = !pending && card.bad;
+  const started = box.span && !card.origins && step > box.span[0];
+  const look = [bad && "mg-bad", wrong && "mg-wrong", dim && "mg-dim", pending && !started && "mg-pending"];
+  setAttribute(parts.element, "class", classes("mg-box", `mg-${box.role}`, ...look));
+  setAttribute(parts.element, "aria-selected", String(Boolean(lit)));
+  parts.shade.style.opacity = typeof shade === "number" ? 0.06 + 0.3 * shade : 0;
+  if (parts.value) paintNumber(parts.value, note || value, note ? "ink" : card.gradient ? "gradient" : "value", bad);
+  if (parts.grad)
+    paintNumber(parts.grad, grad && !note ? `∇ ${grad}` : "", "gradient", card.badGrad && sum === card.grad);
+  if (parts.spark) {
+    const pitch = (box.w - 16) / (box.spark.length - 1);
+    const points = box.spark.map((level, at) => `${8 + at * pitch},${box.h - 6 - level * SPARK_HEIGHT}`);
+    setAttribute(parts.spark, "points", points.join(" "));
+  }
+  const words = [
+    box.span ? [box.title, box.subtitle, box.detail].filter(Boolean).join(" ") : (card.name ?? box.title),
+    !box.span && `${card.label ?? card.op ?? box.subtitle} ${card.layout ?? ""}`,
+    parts.value && `value ${value}`,
+    parts.grad && grad && `gradient ${grad}`,
+    box.spark && "the line is the gradient's size from turn to turn, on a log scale",
+    wrong && "its rule is wrong",
+  ];
+  const description = words.filter(Boolean).join(", ");
+  setText(parts.tip, description);
+  setAttribute(parts.element, "aria-label", description);
+}
+
+function paintNumber(element, text, role, bad) {
+  const absent = text.endsWith(NOT_YET) ? "mg-not-yet" : text.endsWith("not kept") && "mg-not-kept";
+  setText(element, text);
+  setAttribute(element, "class", absent || (bad ? "mg-danger" : `mg-${role}`));
+}

@@ -1,0 +1,59 @@
+// The entry point in a notebook: ties a store to the widget's traits and messages.
+
+import { html } from "./dom.js";
+import { mount } from "./explorer.js";
+import { initialState, Store, TRAITS } from "./store.js";
+
+function render({ model, el }, state) {
+  const id = Math.random(); // a file goes only to the view that asked for it
+  let saving = false;
+  const kernel = {
+    send: (message) => model.send(message),
+    download: (format) => model.send({ export: format, from: id }),
+    save(traits) {
+      saving = true;
+      for (const [name, value] of Object.entries(traits)) model.set(name, value);
+      model.save_changes();
+      saving = false;
+    },
+  };
+  const store = new Store(kernel, state);
+  const listeners = {
+    "change:_opening": () => model.get("_opening") && store.open(JSON.parse(model.get("_opening"))),
+    "change:_spare": () => model.get("_spare") && store.add(JSON.parse(model.get("_spare"))),
+    "msg:custom": (message, buffers) => {
+      if (message.reply) store.add(JSON.parse(message.reply));
+      if (message.to === id) download(message.file, buffers[0]);
+    },
+  };
+  for (const [name, trait] of Object.entries(TRAITS)) {
+    state[name] = model.get(trait);
+    listeners[`change:${trait}`] = () => {
+      if (saving) return;
+      state[name] = model.get(trait);
+      if (name === "step") store.following = "step";
+      if (name === "selected") store.following ??= "node";
+      store.redraw();
+    };
+  }
+  for (const [event, listener] of Object.entries(listeners)) model.on(event, listener);
+  listeners["change:_opening"]();
+  listeners["change:_spare"]();
+  const unmount = mount(el, store, model.get("_shown"));
+  return () => {
+    for (const [event, listener] of Object.entries(listeners)) model.off(event, listener);
+    unmount();
+  };
+}
+
+function download(name, bytes) {
+  const href = URL.createObjectURL(new Blob([bytes]));
+  html("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 10_000);
+}
+
+// The state belongs to the widget and not to one of its views, so opened boxes stay open when a cell runs again.
+export default () => {
+  const state = initialState();
+  return { render: (context) => render(context, state) };
+};
