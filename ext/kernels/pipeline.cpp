@@ -103,6 +103,18 @@ void Pipeline::total(int value, bool average, Layout layout) {
   ++work_;
 }
 
+namespace {
+
+constexpr int64_t kBeyondCache = 1 << 16;  // elements
+
+void prefetch([[maybe_unused]] const char* data, [[maybe_unused]] int64_t bytes) {
+#ifdef __GNUC__
+  for (int64_t at = 0; at < bytes; at += kAlignment) __builtin_prefetch(data + at);
+#endif
+}
+
+}  // namespace
+
 class PipelineKernel final : public Kernel {
  public:
   explicit PipelineKernel(Pipeline&& source) : size_(source.size_), blocks_(ceil_div(size_, kBlock)) {
@@ -112,6 +124,10 @@ class PipelineKernel final : public Kernel {
     work_ = std::max<int64_t>(source.work_ - 1, 1);
     cost = size_ * work_;
     assign_places(source);
+    for (size_t value = 0; value < places_.size(); ++value) {
+      if (places_[value].step) streams_.push_back(int(value));
+    }
+    if (stages_.size() >= 4 && size_ >= kBeyondCache) fetch_ = ceil_div(kBlock / 16, int64_t(stages_.size())) * 16;
   }
 
   void run(const void* const* in, void* const* out) const override {
@@ -219,7 +235,15 @@ class PipelineKernel final : public Kernel {
     for (int64_t block = begin; block < end; ++block) {
       start = block * kBlock;
       const int64_t count = std::min(kBlock, size_ - start);
+      int64_t fetched = block + 2 < end ? 0 : kBlock;
       for (const Stage& stage : stages_) {
+        if (fetch_ && fetched < kBlock) {
+          for (int stream : streams_) {
+            const int64_t step = places[stream].step;
+            prefetch(address(stream) + (kBlock + fetched) * step, fetch_ * step);
+          }
+          fetched += fetch_;
+        }
         if (stage.loop) {
           call(stage, count);
         } else if (stage.walk >= 0) {
@@ -234,6 +258,9 @@ class PipelineKernel final : public Kernel {
 
   int64_t size_, blocks_, work_;
   size_t scratch_bytes_ = 0;
+  // Only a few stages touch memory. So that they need not wait for it, each stage asks for a little of the next block.
+  int64_t fetch_ = 0;                 // elements for each stage
+  std::vector<int> streams_;          // the values that lie in memory
   std::vector<Stage> once_, stages_;  // stages on single values, and those on blocks
   std::vector<Place> places_;         // by value
   std::vector<Access> last_reads_, writes_;

@@ -61,6 +61,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("sync", [] { mg::sync(); });
   module.def("set_thread_count", set_thread_count);
   module.def("thread_count", thread_count);
+  module.def("instruction_set", instruction_set);
   module.def("memory_counts", [] {
     const pool::Counts counts = pool::counts();
     return py::dict(py::arg("live") = counts.live, py::arg("idle") = counts.idle, py::arg("peak") = counts.peak,

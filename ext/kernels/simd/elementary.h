@@ -6,6 +6,7 @@
 
 #include <type_traits>
 
+#include "kernels/simd/routines.h"
 #include "kernels/simd/vector.h"
 
 namespace mg {
@@ -18,14 +19,14 @@ struct Format<float> {
   using Bits = uint32_t;
   static constexpr int fraction = 23, bias = 127, exp_terms = 7, log_terms = 4;
   static constexpr float ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;  // n * ln2_high is exact
-  static constexpr float exp_limit = 105, saturation = 18, smallest_normal = 0x1p-126f;
+  static constexpr float saturation = 18, smallest_normal = 0x1p-126f;
 };
 template <>
 struct Format<double> {
   using Bits = uint64_t;
   static constexpr int fraction = 52, bias = 1023, exp_terms = 13, log_terms = 10;
   static constexpr double ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
-  static constexpr double exp_limit = 750, saturation = 40, smallest_normal = 0x1p-1022;
+  static constexpr double saturation = 40, smallest_normal = 0x1p-1022;
 };
 
 template <class T>
@@ -55,14 +56,18 @@ constexpr T kRounder = T(Bits<T>{3} << (Format<T>::fraction - 1));
 
 constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
 
-// The sum of Series::term(k) * x^(k - first) for k from `first` to `last`.
+// The sum of Series::term(k) * x^(k - first) for k from `first` to `last`. Horner's rule on pairs of terms halves the
+// chain of operations that wait for each other.
 template <class Series, int first, int last, class T>
 MG_INLINE T horner(T x) {
   constexpr T coefficient = T(Series::term(first));
   if constexpr (first == last) {
     return coefficient;
   } else {
-    return mul_add(horner<Series, first + 1, last>(x), x, coefficient);
+    constexpr T next = T(Series::term(first + 1));
+    const T pair = mul_add(next, x, coefficient);
+    if constexpr (first + 1 < last) return mul_add(horner<Series, first + 2, last>(x), x * x, pair);
+    return pair;
   }
 }
 
@@ -99,7 +104,7 @@ struct Exponential {
   }
 };
 
-// Selecting by bits keeps GCC from giving each arm of the clamp its own copy of what follows, in every lane.
+// Selecting by bits keeps GCC from giving each arm its own copy of what follows, in every lane.
 template <class T>
 MG_INLINE T choose(bool condition, T a, T b) {
   const Bits<T> mask = condition ? ~Bits<T>{0} : 0;
@@ -108,24 +113,32 @@ MG_INLINE T choose(bool condition, T a, T b) {
 
 template <class T>
 MG_INLINE T clamp_size(T x, T limit) {
-  return choose(magnitude(x) > limit, with_sign(limit, x), x);
+  return greatest(-limit, least(limit, x));  // in this order NaN passes through
+}
+
+template <class T>
+MG_INLINE const Limits<T>& limits() {
+  if constexpr (sizeof(T) == 4) {
+    return kFloat32Limits;
+  } else {
+    return kFloat64Limits;
+  }
 }
 
 template <class T>
 MG_INLINE T exp_of(T x) {
-  return Exponential<T>(clamp_size(x, Format<T>::exp_limit)).value();
+  return Exponential<T>(clamp_size(x, limits<T>().exp)).value();
 }
 
 template <class T>
 MG_INLINE T expm1_of(T x) {
-  const Exponential<T> e(clamp_size(x, Format<T>::exp_limit));
+  const Exponential<T> e(clamp_size(x, limits<T>().exp));
   return with_sign(magnitude(x) > Format<T>::saturation ? e.value() - 1 : e.minus_one(), x);
 }
 
 template <class T>
 MG_INLINE T tanh_of(T x) {
-  const T twice = magnitude(x + x), limit = Format<T>::saturation + 2;
-  const T t = Exponential<T>(choose(twice > limit, limit, twice)).minus_one();
+  const T t = Exponential<T>(least(limits<T>().tanh, magnitude(x + x))).minus_one();
   return with_sign(t / (t + 2), x);
 }
 
@@ -175,7 +188,7 @@ struct LogErfcFit {  // least squares for log(1 - erf(1 + t)), with 1 + t from 0
 };
 
 MG_INLINE float erf_of(float x) {
-  const float size = magnitude(clamp_size(x, 4.0f));
+  const float size = least(limits<float>().erf, magnitude(x));
   const float far = 1 - Exponential<float>(horner<LogErfcFit, 0, 6>(size - 1)).value();
   return with_sign(choose(size < 0.875f, size * horner<ErfSeries, 0, 8>(size * size), far), x);
 }

@@ -15,6 +15,17 @@ template <class T>
 using Wrapping = std::conditional_t<std::is_same_v<T, int32_t>, uint32_t,
                                     std::conditional_t<std::is_same_v<T, int64_t>, uint64_t, T>>;
 
+// A loop as simple as a sum is held back by its own counting unless it does several vectors a turn.
+template <class T, class Body>
+MG_INLINE void each_element(int64_t n, Body body) {
+  constexpr int turn = std::is_floating_point_v<T> ? 4 * Vector<float>::lanes * sizeof(float) / sizeof(T) : 0;
+  int64_t i = 0;
+  for (; turn && i + turn <= n; i += turn) {
+    MG_INDEPENDENT for (int j = 0; j < turn; ++j) body(i + j);
+  }
+  MG_INDEPENDENT for (; i < n; ++i) body(i);
+}
+
 template <class T, class F>
 MG_FLATTEN void unary(const void* a, const void*, const void*, void* out, int64_t n) {
   const T* x = static_cast<const T*>(a);
@@ -24,18 +35,18 @@ MG_FLATTEN void unary(const void* a, const void*, const void*, void* out, int64_
 }
 
 template <class T, class F, Single single>
-void binary(const void* a, const void* b, const void*, void* out, int64_t n) {
+MG_FLATTEN void binary(const void* a, const void* b, const void*, void* out, int64_t n) {
   const T *x = static_cast<const T*>(a), *y = static_cast<const T*>(b);
   auto* z = static_cast<decltype(F{}(T{}, T{}))*>(out);
   if constexpr (single == Single::Neither) {
     if (n == 1) return void(*z = F{}(*x, *y));
-    MG_INDEPENDENT for (int64_t i = 0; i < n; ++i) z[i] = F{}(x[i], y[i]);
+    each_element<T>(n, [=](int64_t i) { z[i] = F{}(x[i], y[i]); });
   } else if constexpr (single == Single::First) {
     const T first = *x;
-    MG_INDEPENDENT for (int64_t i = 0; i < n; ++i) z[i] = F{}(first, y[i]);
+    each_element<T>(n, [=](int64_t i) { z[i] = F{}(first, y[i]); });
   } else {
     const T second = *y;
-    MG_INDEPENDENT for (int64_t i = 0; i < n; ++i) z[i] = F{}(x[i], second);
+    each_element<T>(n, [=](int64_t i) { z[i] = F{}(x[i], second); });
   }
 }
 

@@ -57,6 +57,15 @@ struct Routines {
 
 const Routines& routines();
 
+// Past these sizes of argument, a function's rounded value no longer changes. They are defined out of the loops' sight:
+// a compiler that knows them clamps with comparisons and blends in the place of one instruction.
+template <class T>
+struct Limits {
+  T exp, tanh, erf;  // tanh's is on 2x
+};
+extern const Limits<float> kFloat32Limits;
+extern const Limits<double> kFloat64Limits;
+
 [[noreturn]] void refuse_negative_power(int64_t exponent);
 
 }  // namespace mg

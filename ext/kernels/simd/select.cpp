@@ -11,6 +11,9 @@
 
 namespace mg {
 
+const Limits<float> kFloat32Limits{105, 20, 4};
+const Limits<double> kFloat64Limits{750, 42, 6};
+
 extern const Routines kBaseline;
 
 namespace {
