@@ -1,0 +1,62 @@
+import itertools
+
+import numpy as np
+import pytest
+from kernels.native import DTYPES, assert_identical, draw, run
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float16", "float32", "int64"])
+def test_every_transpose(dtype):
+    rng = np.random.default_rng(0)
+    for shape in [(), (3, 5), (67, 9), (300, 270), (2, 19, 8), (3, 1, 2, 17), (2, 0, 3)]:
+        x = draw(rng, shape, dtype)
+        for axes in itertools.permutations(range(len(shape))):
+            assert_identical(run("transpose", [x], axes), x.transpose(axes))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_split_and_concatenate(dtype):
+    x = draw(np.random.default_rng(1), (6, 6, 6), dtype)
+    for axis in range(3):
+        parts = run("split", [x], (1, 0, 5), axis)
+        for got, want in zip(parts, np.split(x, [1, 1], axis), strict=True):
+            assert_identical(got, want)
+        assert_identical(run("concatenate", parts, axis), x)
+
+
+def test_random_slices_and_their_transposes():
+    rng = np.random.default_rng(2)
+    for _ in range(300):
+        x = draw(rng, rng.integers(1, 20, rng.integers(0, 4)), rng.choice(DTYPES))
+        index = tuple(slice(*rng.integers(-20, 20, 2), rng.choice([1, 1, 2, -1, -3])) for _ in x.shape)
+        ranges = [range(extent)[each] for extent, each in zip(x.shape, index, strict=True)]
+        start, step = np.array([r.start for r in ranges], "int64"), tuple(int(r.step) for r in ranges)
+        part, placed = np.asarray(x[index]), np.zeros_like(x)
+        placed[index] = part
+        assert_identical(run("slice", [x, start], part.shape, step, part.shape), part)
+        assert_identical(run("unslice", [part, start], part.shape, step, x.shape), placed)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+def test_take_and_scatter_add(dtype):
+    rng = np.random.default_rng(3)
+    x = draw(rng, (4, 5, 6), "int32").astype(dtype)
+    for axis, shape in itertools.product(range(3), [(), (0,), (9,), (2, 3)]):
+        indices = np.asarray(rng.integers(-4, 4, shape))
+        picked, total = x.take(indices, axis), np.zeros_like(x)
+        np.add.at(total, (slice(None),) * axis + (indices,), picked)
+        assert_identical(run("take", [x, indices], axis), picked)
+        assert_identical(run("scatter_add", [picked, indices], axis, x.shape[axis]), total)
+
+
+@pytest.mark.parametrize("position", [5, -6, 2**63 - 1, -(2**63)])
+def test_positions_out_of_range_are_refused(position):
+    x, at = np.ones(5), np.array([position])
+    for name, inputs, attributes in [
+        ("take", [x, at], [0]),
+        ("scatter_add", [x[:1], at], [0, 5]),
+        ("slice", [x, at], [(2,), (1,), (2,)]),
+        ("unslice", [x[:2], at], [(2,), (1,), (5,)]),
+    ]:
+        with pytest.raises(IndexError, match=rf"{name}: .*{position}.*\(5,\)"):
+            run(name, inputs, *attributes)

@@ -1,0 +1,63 @@
+import itertools
+
+import numpy as np
+import pytest
+from kernels.native import DTYPES, FLOATS, assert_near, draw, run
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+SHAPES = [(), (1,), (5,), (3001,), (7, 10), (300, 11), (2, 1100), (131, 300), (3, 1, 4, 5), (2, 3, 4, 5, 2), (2, 0, 3)]
+
+
+def cases():
+    for shape in SHAPES:
+        for count in range(len(shape) + 1):
+            for axis in itertools.combinations(range(len(shape)), count):
+                yield shape, axis, count % 2 == 1
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_sums_and_means_over_every_set_of_axes(dtype):
+    rng = np.random.default_rng(0)
+    for shape, axis, keep in cases():
+        x = draw(rng, shape, dtype)
+        if dtype in FLOATS:
+            want = x.astype("float64").sum(axis, keepdims=keep)
+            assert_near(run("sum", [x], axis, keep), want, dtype, scale=np.sqrt(x.size / max(want.size, 1)))
+        else:
+            np.testing.assert_array_equal(run("sum", [x], axis, keep), x.sum(axis, "int64", keepdims=keep), strict=True)
+        want = x.astype("float64").mean(axis, keepdims=keep)
+        assert_near(run("mean", [x], axis, keep), want, dtype if dtype in FLOATS else "float64")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_extremes_and_their_positions(name, dtype):
+    rng = np.random.default_rng(1)
+    for shape, axis, keep in cases():
+        x = draw(rng, shape, dtype)
+        if dtype in FLOATS:
+            x = np.where(rng.random(shape) < 0.01, np.nan, x).astype(dtype)
+        if any(shape[a] == 0 for a in axis):
+            with pytest.raises(ValueError, match=r"\(2, 0, 3\) is empty"):
+                run(name, [x], axis, keep)
+            continue
+        np.testing.assert_array_equal(run(name, [x], axis, keep), getattr(x, name)(axis, keepdims=keep), strict=True)
+        if len(axis) == 1:
+            want = getattr(x, f"arg{name}")(axis[0], keepdims=keep)
+            np.testing.assert_array_equal(run(f"arg{name}", [x], axis[0], keep), want, strict=True)
+
+
+def test_long_sums_keep_their_digits():
+    x = np.full((1 << 20, 2), 0.1, "float32")
+    np.testing.assert_allclose(run("mean", [x], (0, 1), False), 0.1, rtol=1e-6)
+    np.testing.assert_allclose(run("mean", [x], (0,), False), 0.1, rtol=2e-6)
+    assert run("mean", [np.full(100_000, 1000, "float16")], (0,), False) == 1000
+
+
+def test_sum_to_undoes_a_broadcast():
+    x = draw(np.random.default_rng(2), (4, 3, 5), "float64")
+    assert_near(run("sum_to", [x], (3, 1)), x.sum((0, 2))[:, None], "float64", 5)
+    assert_near(run("sum_to", [x[:0]], (1, 3, 5)), np.zeros((1, 3, 5)), "float64")
+    with pytest.raises(ValueError, match=r"\(4, 3, 5\) cannot be summed to \(4,\)"):
+        run("sum_to", [x], (4,))
