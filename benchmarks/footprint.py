@@ -3,9 +3,11 @@
 import ctypes
 import importlib
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -94,10 +96,17 @@ def import_time() -> float:
     return time_once(lambda: importlib.import_module("mindgrad"))
 
 
-def fresh(function: Any, *arguments: Any) -> Any:
+def fresh(function: Any, *arguments: Any, environment: dict[str, str] | None = None) -> Any:
     program = f"import footprint; print(footprint.json.dumps(footprint.{function.__name__}(*{arguments!r})))"
     command = [sys.executable, "-c", f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); {program}"]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout)
+
+
+def best_import_time() -> float:
+    """With bytecode cached, as it is after an install, whatever this shell says about writing it."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        return min(fresh(import_time, environment=environment) for _ in range(7))
 
 
 def main() -> None:
@@ -117,7 +126,7 @@ def main() -> None:
             [f"Peak of a {LAYERS}-layer step, PyTorch", f"{fresh(peak, 'torch') / MIB:.1f} MiB"],
             [f"Peak of a {LAYERS}-layer step, mindgrad", f"{fresh(peak, 'mindgrad') / MIB:.1f} MiB"],
             ["Growth from step 1,000 to step 100,000", f"{(late - early) // 1024} KiB"],
-            ["`import mindgrad`, after NumPy", f"{min(fresh(import_time) for _ in range(7)) * 1e3:.0f} ms"],
+            ["`import mindgrad`, after NumPy", f"{best_import_time() * 1e3:.0f} ms"],
         ],
     )
 

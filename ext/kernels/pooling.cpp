@@ -36,10 +36,10 @@ void max_pool(const Sliding& s, const void* const* in, void* const* out) {
   const T* x = static_cast<const T*>(in[0]);
   T* y = static_cast<T*>(out[0]);
   int64_t* indices = static_cast<int64_t*>(out[1]);
-  each_window(s, [=, down = s.down, across = s.across](int64_t plane, int64_t top, int64_t left, int64_t at) {
+  each_window(s, [=, across = s.across](int64_t plane, int64_t top, int64_t left, int64_t at) {
     int64_t rows = side, columns = side;
     if constexpr (side == 0) {
-      rows = std::min(top + down.window, down.extent), columns = std::min(left + across.window, across.extent);
+      rows = std::min(top + s.down.window, s.down.extent), columns = std::min(left + across.window, across.extent);
       rows -= top = std::max<int64_t>(top, 0), columns -= left = std::max<int64_t>(left, 0);
     }
     // Two passes without branches, since whether a pixel beats the others so far is a coin toss.

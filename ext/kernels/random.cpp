@@ -20,7 +20,7 @@ uint64_t mix(uint64_t x) {
 // The key enters twice, so that one key's numbers are not another's shifted along.
 class Stream {
  public:
-  explicit Stream(uint64_t key) : first_(mix(key + kGolden)), second_(mix(first_)) {}
+  explicit Stream(uint64_t key) : first_(mix(key + kGolden)), second_(mix(key + 2 * kGolden)) {}
 
   // In [0, 1), with few enough bits that rounding to the dtype cannot make it 1.
   double fraction(int64_t position, int bits) const {

@@ -104,7 +104,7 @@ def test_an_element_has_the_same_bits_alone_and_anywhere_in_a_vector(name, dtype
     assert_identical(run(name, [x[3:]]), together[3:])
 
 
-@pytest.mark.parametrize(("source", "target"), itertools.product(DTYPES, DTYPES))
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(DTYPES, DTYPES)))
 def test_casts_match_numpy(source, target):
     x = draw(np.random.default_rng(4), 1003, source, edges=target in [*FLOATS, "bool"]) * np.ones((), source)
     assert_identical(run("cast", [x], target), x.astype(target))

@@ -88,3 +88,9 @@ def test_random_numbers_follow_their_distributions_and_their_keys(dtype):
     np.testing.assert_array_equal(run("random_normal", [np.array(7)], (5,), dtype), normal[:5])
     following = run("random_normal", [np.array(8)], (count,), dtype)
     assert abs(np.corrcoef([normal[1:], normal[:-1], following[1:]]) - np.eye(3)).max() < 0.015
+
+
+def test_each_position_is_uniform_across_keys():
+    draws = np.array([run("random_uniform", [np.array(key)], (4,), "float64") for key in range(-1000, 1000)])
+    assert abs(np.sort(draws, 0) - np.linspace(0, 1, len(draws))[:, None]).max() < 2 / len(draws) ** 0.5
+    assert abs(np.corrcoef(np.hstack([draws[1:], draws[:-1]]).T) - np.eye(8)).max() < 0.09

@@ -212,8 +212,8 @@ Loop number_loop(Function function, Single single) {
 template <class T>
 Loop any_loop(Function function, Single single) {
   switch (function) {
-    MG_BINARY(Maximum, (a > b) | (a != a) ? a : b);
-    MG_BINARY(Minimum, (a < b) | (a != a) ? a : b);
+    MG_BINARY(Maximum, ((a > b) | (a != a)) ? a : b);
+    MG_BINARY(Minimum, ((a < b) | (a != a)) ? a : b);
     MG_BINARY(Equal, Bool(a == b));
     MG_BINARY(NotEqual, Bool(a != b));
     MG_BINARY(Less, Bool(a < b));
