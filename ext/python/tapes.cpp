@@ -7,6 +7,7 @@
 #include "observe/recorder.h"
 #include "passes/report.h"
 #include "python/arrays.h"
+#include "runtime/interpreter.h"
 #include "tape/trace.h"
 
 namespace mg::python {
@@ -48,6 +49,28 @@ std::pair<std::vector<Ref<Array>>, double> run_alone(const Signature& signature,
   const auto start = std::chrono::steady_clock::now();
   execute(signature, arrays.data(), outputs.data());
   return {std::move(outputs), std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
+}
+
+py::list run_unwatched(Tape& tape, const py::list& tensors) {
+  Unwatched unwatched;
+  Few<Ref<Array>, 64> inputs(tensors.size()), outputs(tape.outputs.size());
+  bool fit = inputs.size() == tape.inputs.size();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = read(expect_tensor(PyList_GET_ITEM(tensors.ptr(), i))).array;
+    fit = fit && inputs[i]->type == tape.types[tape.inputs[i]];
+  }
+  if (!fit) tape.check_inputs(types_of(read_all(tensors)));
+  run_tape(tape, inputs.data(), outputs.data());
+  py::list results(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) results[i] = wrap({std::move(outputs[i])});
+  return results;
+}
+
+// The same for as long as each handle points at the same bytes, provided that those are kept alive.
+py::bytes addresses(const py::list& tensors) {
+  std::vector<const void*> words;
+  for (py::handle tensor : tensors) words.push_back(expect_tensor(tensor).value.array->data);
+  return {words.empty() ? "" : reinterpret_cast<const char*>(words.data()), words.size() * sizeof(void*)};
 }
 
 py::list instructions_of(const Tape& tape) {
@@ -179,6 +202,7 @@ void bind_tapes(py::module_& module) {
                                return constants;
                              })
       .def("__len__", [](const Tape& self) { return self.instructions.size(); })
+      .def("run", run_unwatched)
       .def("plan", report_on)
       .def("same_as", &Tape::same_as)
       .def("evaluate",
@@ -197,6 +221,11 @@ void bind_tapes(py::module_& module) {
   py::class_<OpenTrace>(module, "Trace")
       .def(py::init<bool, bool>(), py::arg("abstract") = false, py::arg("lift_constants") = false)
       .def("argument", &OpenTrace::argument)
+      .def("stand_in",
+           [](OpenTrace& self, py::handle layout) {
+             if (!self.abstract) throw Error(Error::Value, "only an abstract trace takes a stand-in");
+             return wrap(self.add_input({Array::abstract(Type::of(layout_from(layout)).get())}));
+           })
       .def("enter", &OpenTrace::enter)
       .def("leave", &OpenTrace::leave)
       .def("finish", &OpenTrace::finish)
@@ -209,6 +238,10 @@ void bind_tapes(py::module_& module) {
       .def_readonly("differentiable", &OpenTrace::differentiable)
       .def_readwrite("origin", &OpenTrace::origin);
 
+  module.def("addresses", addresses);
+  module.def("set_trace_origin", [](int32_t origin) {
+    if (state().trace) state().trace->origin = origin;
+  });
   module.def("describe", describe);
   module.def("spoil_trace", [](const std::string& reason) {
     if (state().trace) state().trace->spoil(reason);

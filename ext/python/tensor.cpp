@@ -85,6 +85,8 @@ int initialise(PyObject* self, PyObject* arguments, PyObject* keywords) {
     TensorObject& tensor = tensor_in(self);
     tensor.name = checked_name(name);
     Value value;
+    if (dtype == numpy_dtype(DType::Object).ptr())
+      throw Error(Error::Type, "a tensor cannot hold object; use float32 or int64");
     if (is_tensor(data)) {
       value = read(tensor_in(data));
       if (dtype != Py_None) value = cast_to(value, layout_from(py::make_tuple(py::tuple(), py::handle(dtype))).dtype);

@@ -216,7 +216,8 @@ class Guards:
             # An instance can come to shadow its class's attribute, as a Cell's `training` might.
             shadowing = (n for n in self._attributes if isinstance(getattr(type(item), n, _MISSING), PLAIN))
             wrapped = ["__wrapped__"] if "__wrapped__" in own else []
-            names = own if self._any_attribute else self._attributes.intersection(own)
+            computed = self._any_attribute or getattr(type(item), "_computed_names", False)
+            names = own if computed else self._attributes.intersection(own)
             self._guard_names(own, [*names, *wrapped, *shadowing])
         slots = [slot for base in type(item).__mro__ for slot in vars(base).get("__slots__", ())]
         self._guard_names(item, self._attributes.intersection(slots), functools.partial(getattr, item))

@@ -48,7 +48,7 @@ def primitive(
         function=function,
         pure=pure or function is None,
     )
-    op.__dict__.update(rules=rules, __doc__=getattr(function, "__doc__", None), __name__=name)
+    op.__dict__.update(rules=rules, __doc__=getattr(function, "__doc__", None), __name__=name, by_user=True)
     registry._users[name] = op.tier
     return op
 

@@ -85,7 +85,7 @@ class Variant:
         if trace.spoiled:
             return trace.spoiled
         if watch.drew_numbers:
-            return "it draws random numbers outside mindgrad; use mg.random, which draws afresh on each replay"
+            return "it draws random numbers outside mindgrad; mg.rand and mg.randn draw afresh on each replay"
         if self.guards.stateful:
             return f"it uses {self.guards.stateful}, whose changes cannot be watched"
         if any(self.flows) and not (trace.differentiable and _core.grad_enabled()):
