@@ -65,7 +65,7 @@ py::tuple tuple_of(const Layout& layout) { return py::make_tuple(tuple_of(layout
 
 Layout layout_from(py::handle shape_and_dtype) {
   const auto pair = shape_and_dtype.cast<py::sequence>();
-  const bool object = pair[1].is(numpy_dtype(DType::Object));
+  const bool object = py::object(pair[1]).is(numpy_dtype(DType::Object));
   const auto dtype = object ? DType::Object : dtype_from(py::dtype::from_args(pair[1]));
   if (!dtype)
     throw Error(Error::Type, "a tensor cannot hold " + std::string(py::str(pair[1])) + "; use float32 or int64");

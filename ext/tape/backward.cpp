@@ -79,7 +79,7 @@ void watch_for_pile_up(const Request& request, const Graph& graph) {
   growth = graph.walked_before && graph.nodes.size() > last_size ? growth + 1 : 0;
   last_size = graph.nodes.size();
   if (Node::live_roots() < fewest_roots + kTooMany && growth < kTooMany) return;
-  const bool growing = growth >= kTooMany;
+  const bool growing = growth >= kTooMany / 2;  // a growing graph keeps its earlier roots alive too
   fewest_roots = Node::live_roots(), growth = 0;
   host::warn_of_pile_up(growing);
 }
@@ -136,7 +136,9 @@ Gradients backward(const Request& request) {
       if (frees) free_saved(graph, bprop.structure, request.free_from);
       Setting<bool> recording(now.grad_enabled, gradients.recorded), inside(now.in_backward, true);
       Setting<uint32_t> away(now.looking_away, now.looking_away + !gradients.recorded);
-      flowing = replay(*bprop.tape, std::move(values));
+      const bool only_traced = !gradients.recorded && !capture && !now.trace->abstract && !now.trace->lift_constants;
+      flowing = only_traced && bprop.tape->pure() ? replay_whole(*bprop.tape, std::move(values))
+                                                  : replay(*bprop.tape, std::move(values));
     } else {
       graph.saved.clear();
       if (frees) free_saved(graph, bprop.structure, request.free_from);
