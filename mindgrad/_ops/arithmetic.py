@@ -10,7 +10,7 @@ from mindgrad import _core
 from mindgrad._core import Op, Tensor, as_tensor, zeros_like
 from mindgrad._ops.casts import identity
 from mindgrad._ops.elementwise import exp, log, sign
-from mindgrad._ops.logic import isnan, logical_and, where
+from mindgrad._ops.logic import isinf, isnan, logical_and, where
 from mindgrad._ops.numpy_tier import served_by
 from mindgrad._ops.primitive import composite, define
 
@@ -125,8 +125,8 @@ logaddexp: Op = define(
     "log(eᵃ + eᵇ), without overflow.",
     casts="float",
     **served_by(np.logaddexp),
-    a=lambda g, a, b: g * exp(-logaddexp(0, b - a)),
-    b=lambda g, a, b: g * exp(-logaddexp(0, a - b)),
+    a=lambda g, a, b: g * _share(a, b),
+    b=lambda g, a, b: g * _share(b, a),
 )
 copysign: Op = define(
     "copysign",
@@ -136,6 +136,11 @@ copysign: Op = define(
     a=lambda g, a, out: g * sign(a) * sign(out),
     b=lambda g: zeros_like(g),
 )
+
+
+def _share(a: Tensor, b: Tensor) -> Tensor:
+    """eᵃ / (eᵃ + eᵇ), which is a half for two equal infinities."""
+    return exp(-logaddexp(0, where((a == b) & isinf(a), 0, b - a)))
 
 
 @composite

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -33,21 +34,55 @@ def in_place(op: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return update(op, self, function(self, *args, **kwargs))
 
+    return method
+
+
+def mutator(op: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`in_place` for a named method. An operator on a slice is followed by an assignment, but a method is not."""
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self._sliced:
+            raise _lost_write(op)
+        return update(op, self, function(self, *args, **kwargs))
+
     method.__doc__ = f"`{op}`, in place."
     return method
 
 
+def _lost_write(op: str) -> ValueError:
+    return ValueError(
+        f"{op}: this tensor is a slice or a rearrangement of another, and those are values, so the other would not "
+        "change; write a[i, j] = v for a[i][j] = v, or change a .copy() and keep that"
+    )
+
+
+def _references_to_a_temporary() -> int | None:
+    """How many references `set_items` sees to an object that has no name, if this interpreter lets that be told."""
+    counts = []
+
+    class Probe:
+        def __setitem__(self, key: Any, value: Any) -> None:
+            counts.append(sys.getrefcount(self))
+
+    named = Probe()
+    Probe()[0] = named[0] = 0
+    return counts[0] if counts[0] < counts[1] else None
+
+
+_TEMPORARY = _references_to_a_temporary()
+
+
 def set_items(x: Tensor, key: Any, value: Any) -> None:
-    if x._sliced:
-        raise ValueError(
-            "assignment: this tensor is a slice of another, and slices are values, so the other would not change; "
-            "write a[i, j] = v for a[i][j] = v, or assign to a .copy() of the slice"
-        )
+    # Nobody could see a write to a temporary, so `a.reshape(-1)[0] = v` must have been meant for `a`.
+    if x._sliced or (sys.getrefcount(x) == _TEMPORARY and type(x) is not Data):
+        raise _lost_write("assignment")
     x._assign(indexing.setitem(x, key, value))
 
 
 def set_data(x: Tensor, data: Any) -> Tensor:
     """Give this tensor new values of the same shape, cast to its dtype. Nothing is recorded."""
+    if x._sliced:
+        raise _lost_write("set_data")
     value = as_tensor(data)
     if isinstance(data, (int, float)):
         value = value.broadcast_to(x.shape)
@@ -65,7 +100,7 @@ class Data(Tensor):
 
     def __init__(self, owner: Tensor) -> None:
         super().__init__(stop_gradient(owner))
-        self._owner = owner
+        self._owner, self._sliced = owner, owner._sliced
 
     def _assign(self, value: Tensor) -> None:
         self._set_value(value)

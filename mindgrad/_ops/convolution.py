@@ -14,7 +14,7 @@ from mindgrad._ops.rearranging import pad
 from mindgrad._ops.shapes import reshape_op
 from mindgrad._ops.slicing import scatter_add
 
-__all__ = ["avg_pool1d", "avg_pool2d", "conv1d", "conv2d", "max_pool1d", "max_pool2d"]
+__all__ = ["avg_pool1d", "avg_pool2d", "conv1d", "conv2d", "conv_transpose2d", "max_pool1d", "max_pool2d"]
 
 _GEOMETRY = ("stride", "padding", "dilation", "groups")
 
@@ -166,6 +166,30 @@ def conv1d(
 ) -> Tensor:
     """Slide kernels `weight` (out, in / groups, length) over `x` (batch, in, length)."""
     return _convolve(1, x, weight, bias, stride, padding, dilation, groups)
+
+
+@composite
+def conv_transpose2d(
+    x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+) -> Tensor:
+    """The transpose of `conv2d` with these settings. `weight` is (in, out / groups, height, width).
+
+    With `padding="same"` the result is `stride` times as high and wide as `x`.
+    """
+    op = "conv_transpose2d"
+    x, w = _images(op, x, 2), as_tensor(weight)
+    if w.ndim != 4 or w.shape[0] != x.shape[1]:
+        raise ValueError(f"{op}: an input of shape {x.shape} needs a weight ({x.shape[1]}, out, h, w), not {w.shape}")
+    stride, dilation = per_axis(op, "stride", stride, 2), per_axis(op, "dilation", dilation, 2)
+    reach = tuple((size - 1) * gap + 1 for size, gap in zip(w.shape[2:], dilation, strict=True))
+    extents = tuple(x.shape[2 + i] * stride[i] for i in (0, 1))
+    sides = _margins(op, padding, extents, reach, stride)
+    if isinstance(padding, str) and padding == "valid":
+        extents = tuple(extents[i] + max(reach[i] - stride[i], 0) for i in (0, 1))
+    elif not isinstance(padding, str):
+        extents = tuple(extents[i] - stride[i] + reach[i] - sides[2 * i] - sides[2 * i + 1] for i in (0, 1))
+    y = conv2d_input_grad(x, w, stride, sides, dilation, groups, (x.shape[0], w.shape[1] * groups, *extents))
+    return y if bias is None else y + reshape_op(bias, (y.shape[1], 1, 1))
 
 
 def _windows(op: str, rank: int, x: Any, size: Any, stride: Any, padding: Any) -> tuple[Tensor, Shape, Shape, Shape]:

@@ -75,6 +75,8 @@ def ones_like(x: Any, dtype: Any = None, *, requires_grad: bool = False) -> Tens
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, requires_grad: bool = False) -> Tensor:
     """`fill_value` repeated to fill `shape`. If it is a tensor, gradients flow to it."""
+    if requires_grad and type(fill_value) is int:
+        fill_value = float(fill_value)
     value = as_tensor(fill_value) if dtype is None else in_dtype(fill_value, dtype_of(dtype))
     filled = broadcast_op(value, shape_of("full", shape))
     return Tensor(filled, None, True) if requires_grad else filled

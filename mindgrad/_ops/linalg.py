@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,20 @@ from mindgrad._ops.elementwise import root_of_squares, square
 from mindgrad._ops.logic import where
 from mindgrad._ops.numpy_tier import Layout
 from mindgrad._ops.primitive import composite, define
+from mindgrad._ops.rearranging import pad
 from mindgrad._ops.shapes import broadcast_shapes, broadcast_to, in_shape, moveaxis, reshape_op
-from mindgrad._ops.slicing import take_op
 
 __all__ = ["cholesky", "det", "eigh", "inv", "matrix_power", "norm", "slogdet", "solve"]
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
 
 
 def _lapack(function: Callable[..., Any], fix: str = "check it for NaN and inf") -> Callable[..., Any]:
@@ -176,9 +186,9 @@ def det(a: Any) -> Tensor:
     return det_op(_square("det", a))
 
 
-def slogdet(a: Any) -> tuple[Tensor, Tensor]:
+def slogdet(a: Any) -> SlogdetResult:
     """The sign of the determinant of `a`, and the logarithm of its absolute value."""
-    return slogdet_op(_square("slogdet", a))
+    return SlogdetResult(*slogdet_op(_square("slogdet", a)))
 
 
 def cholesky(a: Any, *, upper: bool = False) -> Tensor:
@@ -190,9 +200,9 @@ def cholesky(a: Any, *, upper: bool = False) -> Tensor:
     return factor.mT if upper else factor
 
 
-def eigh(a: Any) -> tuple[Tensor, Tensor]:
+def eigh(a: Any) -> EighResult:
     """The rising eigenvalues of (a + aᵀ) / 2, and its eigenvectors as columns."""
-    return eigh_op(_symmetric(_square("eigh", a)))
+    return EighResult(*eigh_op(_symmetric(_square("eigh", a))))
 
 
 @composite
@@ -209,23 +219,31 @@ def matrix_power(a: Any, n: int) -> Tensor:
 
 
 def _vector_norm(x: Tensor, ord: Any, axes: Shape) -> Tensor:
-    if ord in (None, 2, "fro"):
-        return root_of_squares(reductions.sum_op(square(x), axes, True))
     if ord in (math.inf, -math.inf):
         return (reductions.max_op if ord > 0 else reductions.min_op)(abs(x), axes, True)
     if ord in (0, 1):
         return reductions.sum_op(abs(x) if ord else in_dtype(x != 0, x.dtype), axes, True)
+    scale = reductions.scale_of(x, axes)
+    x = x / scale
+    if ord in (None, 2, "fro"):
+        return root_of_squares(reductions.sum_op(square(x), axes, True)) * scale
     # Zeros are kept out of both powers, where their slope could be infinite.
     total = reductions.sum_op(where(x == 0, 0 if ord > 0 else math.inf, where(x == 0, 1, abs(x)) ** ord), axes, True)
-    return where(total == 0, 0, where(total == 0, 1, total) ** (1 / ord))
+    return where(total == 0, 0, where(total == 0, 1, total) ** (1 / ord)) * scale
+
+
+def _singular_values(a: Tensor) -> Tensor:
+    """Rising. They and their negatives are eigenvalues of [[0, a], [aᵀ, 0]], and no square loses the small ones."""
+    rows, columns = a.shape[-2:]
+    corner = pad(a, [(0, 0)] * (a.ndim - 2) + [(0, columns), (rows, 0)])
+    return abs(eigh_op(corner + corner.mT)[0][..., max(rows, columns) :])
 
 
 def _matrix_norm(x: Tensor, ord: Any, rows: int, columns: int) -> Tensor:
     if ord in (2, -2, "nuc"):
-        a = moveaxis(x, (rows, columns), (-2, -1))
-        squares = abs(eigh_op(a @ a.mT if a.shape[-2] < a.shape[-1] else a.mT @ a)[0])
-        values = root_of_squares(squares if ord == "nuc" else take_op(squares, [-1 if ord == 2 else 0], a.ndim - 2))
-        return reshape_op(reductions.sum(values, -1), kept(x.shape, (rows, columns)))
+        values = _singular_values(moveaxis(x, (rows, columns), (-2, -1)))
+        chosen = values.sum(-1) if ord == "nuc" else values.max(-1) if ord == 2 else values.min(-1)
+        return reshape_op(chosen, kept(x.shape, (rows, columns)))
     if ord not in (1, -1, math.inf, -math.inf):
         raise ValueError(f'norm: for a matrix, ord must be "fro", "nuc", ±1, ±2 or ±inf, not {ord!r}')
     summed, compared = (rows, columns) if abs(ord) == 1 else (columns, rows)

@@ -182,7 +182,7 @@ def cross_entropy(
     op, target = "cross_entropy", as_tensor(target)
     x, axis, weight = _scores(op, input, weight, label_smoothing)
     log_p = log_softmax_op(x, axis)
-    if target.shape != x.shape:
+    if target.shape != x.shape or target.dtype.kind != "f":
         return _against_labels(op, log_p, axis, weight, target, ignore_index, reduction, label_smoothing)
     target = in_dtype(target, x.dtype)
     if label_smoothing:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import builtins
-import copy as copying
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from mindgrad import _core
 from mindgrad._ops import (
@@ -18,11 +15,9 @@ from mindgrad._ops import (
     creation,
     dtypes,
     elementwise,
-    indexing,
     joining,
     linalg,
     logic,
-    numpy_functions,
     products,
     random,
     rearranging,
@@ -31,8 +26,9 @@ from mindgrad._ops import (
     slicing,
     sorting,
 )
-from mindgrad._ops.assignment import in_place
+from mindgrad._ops.assignment import in_place, mutator
 from mindgrad._ops.axes import axis_of, unpacked, wholes
+from mindgrad._ops.protocols import TensorProtocols
 
 Method = Callable[..., "_core.Tensor"]
 
@@ -107,22 +103,7 @@ def _converter(dtype: dtypes.DType) -> Method:
     return method
 
 
-def _only_element(x: Any, wanted: str) -> Any:
-    if x.size != 1:
-        fix = ".any() or .all(), or choose with where" if wanted == "truth value" else ".sum(), .mean() or an index"
-        raise ValueError(f"a tensor of shape {x.shape} has no single {wanted}; use {fix}")
-    return x.item()
-
-
-def _restore(kind: Any, array: Any, requires_grad: bool, name: str | None, grad: Any) -> Any:
-    x = kind.__new__(kind)
-    _core.Tensor.__init__(x, array, None, requires_grad, name)
-    if grad is not None:
-        x.grad = grad
-    return x
-
-
-class TensorMethods:
+class TensorMethods(TensorProtocols):
     """`self` is always a Tensor here."""
 
     # Operators
@@ -138,108 +119,13 @@ class TensorMethods:
     __or__ = __ror__ = _bitwise("|", logic.logical_or)
     __xor__ = __rxor__ = _bitwise("^", logic.logical_xor)
     __invert__ = _bitwise("~", logic.logical_not)
-    __iadd__ = add_ = in_place("+=", arithmetic.add)
-    __isub__ = sub_ = in_place("-=", arithmetic.subtract)
-    __imul__ = mul_ = in_place("*=", arithmetic.multiply)
-    __itruediv__ = div_ = in_place("/=", arithmetic.divide)
+    __iadd__ = in_place("+=", arithmetic.add)
+    __isub__ = in_place("-=", arithmetic.subtract)
+    __imul__ = in_place("*=", arithmetic.multiply)
+    __itruediv__ = in_place("/=", arithmetic.divide)
     __ipow__ = in_place("**=", arithmetic.power)
     __imod__ = in_place("%=", arithmetic.mod)
     __ifloordiv__ = in_place("//=", arithmetic.floor_divide)
-    __getitem__: Method = indexing.getitem
-    __setitem__: Callable[..., None] = assignment.set_items
-
-    # Python's protocols
-
-    def __len__(self: Any) -> builtins.int:
-        if not self.ndim:
-            raise TypeError("a scalar tensor has no length and cannot be iterated over; read it with .item()")
-        return self.shape[0]
-
-    def __iter__(self: Any) -> Iterator[_core.Tensor]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __contains__(self: Any, value: Any) -> builtins.bool:
-        return bool(reductions.any(self == value))
-
-    def __bool__(self) -> builtins.bool:
-        return bool(_only_element(self, "truth value"))
-
-    def __float__(self) -> builtins.float:
-        return float(_only_element(self, "number"))
-
-    def __int__(self) -> builtins.int:
-        return int(_only_element(self, "number"))
-
-    def __index__(self: Any) -> builtins.int:
-        if self.dtype.kind != "i" or self.ndim:
-            raise TypeError(f"only an integer scalar is an index, not a {self.dtype} tensor of shape {self.shape}")
-        return self.item()
-
-    def __round__(self: Any, digits: builtins.int | None = None) -> Any:
-        return elementwise.round(self, digits or 0)
-
-    def __format__(self: Any, spec: str) -> str:
-        return format(_only_element(self, "number"), spec) if spec else str(self)
-
-    def __str__(self: Any) -> str:
-        return str(self.numpy())
-
-    def __repr__(self: Any) -> str:
-        kind = "Parameter" if type(self).__name__ == "Parameter" else "tensor"
-        parts = [np.array2string(self._peek(), separator=", ", prefix=f"{kind}(")]
-        if not self.size:
-            parts.append(f"shape={self.shape}")
-        if self.dtype not in (dtypes.float64, dtypes.int64, dtypes.bool_):
-            parts.append(f"dtype={self.dtype}")
-        if self.requires_grad:
-            parts.append("requires_grad=True")
-        if self.name:
-            parts.append(f"name={self.name!r}")
-        return f"{kind}({', '.join(parts)})"
-
-    def __reduce__(self: Any) -> tuple[Any, ...]:
-        kind = _core.Tensor if isinstance(self, assignment.Data) else type(self)
-        state = None if kind is _core.Tensor else self.__dict__ or None
-        return _restore, (kind, self.numpy(), self.requires_grad, self.name, self.grad if self.is_leaf else None), state
-
-    def __copy__(self: Any) -> Any:
-        return self.__deepcopy__({})
-
-    def __deepcopy__(self: Any, memo: dict[builtins.int, Any]) -> Any:
-        if not self.is_leaf:  # a new leaf would silently cut the graph
-            return casts.copy(self)
-        restore, (*arguments, grad), state = self.__reduce__()
-        memo[id(self)] = twin = restore(*arguments, copying.deepcopy(grad, memo))
-        if state:
-            twin.__dict__.update(copying.deepcopy(state, memo))
-        return twin
-
-    # Other array libraries
-
-    __array_ufunc__: Callable[..., Any] = numpy_functions.array_ufunc
-    __array_function__: Callable[..., Any] = numpy_functions.array_function
-    __pandas_priority__ = 5000  # so that `series * tensor` is ours to compute, and keeps its gradient
-
-    def __array__(self: Any, dtype: Any = None, copy: builtins.bool | None = None) -> Any:
-        return np.array(self.numpy(), dtype, copy=copy)
-
-    def __dlpack__(self: Any, **options: Any) -> Any:
-        if options.pop("copy", None) is False:
-            raise BufferError("a tensor is exported as a copy, since the importer could write to it")
-        return self.asnumpy().__dlpack__(**{key: value for key, value in options.items() if value is not None})
-
-    def __dlpack_device__(self: Any) -> Any:
-        return self._peek().__dlpack_device__()
-
-    def asnumpy(self: Any) -> Any:
-        """A NumPy array with a copy of the values, free to be written to."""
-        return self.numpy().copy()
-
-    to_numpy = asnumpy  # the name that matplotlib looks for
-
-    def tolist(self: Any) -> Any:
-        """The values as nested lists of Python numbers."""
-        return self.numpy().tolist()
 
     # Value and graph
 
@@ -257,14 +143,21 @@ class TensorMethods:
         self.requires_grad = requires_grad
         return self
 
+    def detach(self) -> _core.Tensor:
+        """The value, through which no gradient flows."""
+        return casts.stop_gradient(self)
+
     set_data: Method = assignment.set_data
-    detach = _method(casts.stop_gradient)
     copy = clone = casts.copy
-    copy_ = fill_ = in_place("copy", lambda x, value: shapes.broadcast_to(casts.in_dtype(value, x.dtype), x.shape))
-    zero_ = in_place("zeros_like", creation.zeros_like)
-    clamp_ = in_place("clip", arithmetic.clip)
-    normal_ = in_place("normal", lambda x, mean=0.0, std=1.0: random.normal(mean, std, x.shape, x.dtype))
-    uniform_ = in_place("uniform", lambda x, low=0.0, high=1.0: random.uniform(low, high, x.shape, x.dtype))
+    copy_ = fill_ = mutator("copy", lambda x, value: shapes.broadcast_to(casts.in_dtype(value, x.dtype), x.shape))
+    add_ = mutator("add", arithmetic.add)
+    sub_ = mutator("subtract", arithmetic.subtract)
+    mul_ = mutator("multiply", arithmetic.multiply)
+    div_ = mutator("divide", arithmetic.divide)
+    zero_ = mutator("zeros_like", creation.zeros_like)
+    clamp_ = mutator("clip", arithmetic.clip)
+    normal_ = mutator("normal", lambda x, mean=0.0, std=1.0: random.normal(mean, std, x.shape, x.dtype))
+    uniform_ = mutator("uniform", lambda x, low=0.0, high=1.0: random.uniform(low, high, x.shape, x.dtype))
     astype = to = casts.astype
 
     # Shape
@@ -330,6 +223,16 @@ class TensorMethods:
     def masked_fill(self: Any, mask: Any, value: Any) -> _core.Tensor:
         """This tensor with `value` wherever `mask` holds."""
         return logic.where(mask, casts.in_dtype(value, self.dtype), self)
+
+    def gather(self, dim: builtins.int, index: Any) -> _core.Tensor:
+        """For each position of `index`, this tensor's element there, but at that index along `dim`."""
+        return slicing.gather_elements(self, dim, index)
+
+    def sort(self, axis: builtins.int = -1, descending: builtins.bool = False, *, dim: Any = None) -> tuple[Any, Any]:
+        """The values in order, and their indices, as in MindSpore and PyTorch."""
+        axis = axis if dim is None else dim
+        indices = sorting.argsort(self, axis, descending=descending)
+        return slicing.take_along_axis(self, indices, axis), indices
 
     def norm(self, *args: Any, **kwargs: Any) -> _core.Tensor:
         """`linalg.norm` of this tensor."""
@@ -418,7 +321,7 @@ class TensorMethods:
 
 def install() -> None:
     """Copy the methods onto Tensor, and make a method of every other function whose first argument is a tensor."""
-    for name, member in vars(TensorMethods).items():
+    for name, member in {**vars(TensorProtocols), **vars(TensorMethods)}.items():
         if name not in ("__module__", "__doc__", "__dict__", "__weakref__", "__annotations__", "__firstlineno__"):
             setattr(_core.Tensor, name, member)
     for module in (elementwise, arithmetic, logic, activations, reductions, products, rearranging, shapes, slicing):

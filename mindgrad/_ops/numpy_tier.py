@@ -1,4 +1,4 @@
-"""Elementwise ops whose kernel is one of NumPy's ufuncs."""
+"""NumPy's functions as kernels."""
 
 from __future__ import annotations
 
@@ -14,15 +14,21 @@ from mindgrad._ops.shapes import broadcast_shapes
 Layout = tuple[Shape, DType]
 
 
-def served_by(ufunc: Callable[..., Any]) -> dict[str, Any]:
-    """The arguments of `define` for a function that broadcasts its inputs and keeps their dtype."""
+def quietly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose result has the dtype of its first input."""
 
-    def kernel(*arrays: Any) -> Any:
+    def kernel(*arguments: Any) -> Any:
         # Native kernels give NaN and inf without a warning, and which tier serves an op should not show.
         with np.errstate(all="ignore"):
-            return np.asarray(ufunc(*arrays), arrays[0].dtype)
+            return np.asarray(function(*arguments), arguments[0].dtype)
+
+    return kernel
+
+
+def served_by(ufunc: Callable[..., Any]) -> dict[str, Any]:
+    """The arguments of `define` for a function that broadcasts its inputs and keeps their dtype."""
 
     def infer(*layouts: Layout) -> Layout:
         return broadcast_shapes(ufunc.__name__, *(shape for shape, _ in layouts)), layouts[0][1]
 
-    return {"numpy": kernel, "infer": infer}
+    return {"numpy": quietly(ufunc), "infer": infer}

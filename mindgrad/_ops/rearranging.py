@@ -90,6 +90,8 @@ def flip(x: Any, axis: Axes = None) -> Tensor:
 def roll(x: Any, shift: Any, axis: Axes = None) -> Tensor:
     """`x` shifted along these axes, or flattened and shifted. What leaves at one end comes back at the other."""
     x = as_tensor(x)
+    if axis in ((), []):
+        return identity(x)
     if axis is None:
         return reshape_op(roll(ravel(x), shift, 0), x.shape)
     for places, each in np.broadcast(wholes("roll", "shift", shift), wholes("roll", "axis", axis)):

@@ -12,7 +12,8 @@ from mindgrad._ops.axes import Axes, Shape, axes_of, axis_of, kept, replaced
 from mindgrad._ops.casts import floating, identity, in_dtype, stop_gradient
 from mindgrad._ops.dtypes import bool_, dtype_of, float16, float32, int64
 from mindgrad._ops.elementwise import exp, log, root_of_squares, square
-from mindgrad._ops.logic import isfinite, logical_not, where
+from mindgrad._ops.logic import isfinite, isnan, logical_not, where
+from mindgrad._ops.numpy_tier import quietly
 from mindgrad._ops.primitive import composite, define
 from mindgrad._ops.rearranging import diagonal, flip, shifted
 from mindgrad._ops.shapes import in_order, in_shape, ravel, reshape_op, spread
@@ -56,8 +57,9 @@ def widened(x: Tensor) -> Tensor:
 
 
 def _extreme_rule(g: Tensor, x: Tensor, out: Tensor, axis: tuple[int, ...]) -> Tensor:
-    winners = in_dtype(x == _aligned(out, x.shape, axis), widened(g).dtype)
-    return winners * (_aligned(g, x.shape, axis) / sum_op(winners, axis, True))
+    winners = (x == _aligned(out, x.shape, axis)) | isnan(x)
+    share = _aligned(g, x.shape, axis) / sum_op(in_dtype(winners, widened(g).dtype), axis, True)
+    return where(winners, share, 0)
 
 
 def _product_rule(g: Tensor, x: Tensor, axis: tuple[int, ...]) -> Tensor:
@@ -96,7 +98,7 @@ prod_op: Op = define(
     "prod",
     "The product along some axes.",
     attributes=_REDUCING,
-    numpy=lambda x, axis, keepdims: np.asarray(np.prod(x, axis, keepdims=keepdims)),
+    numpy=quietly(lambda x, axis, keepdims: np.prod(x, axis, keepdims=keepdims)),
     infer=_reduced_layout,
     x=_product_rule,
 )
@@ -104,7 +106,7 @@ cumsum_op: Op = define(
     "cumsum",
     "The running sum along an axis.",
     attributes=("axis",),
-    numpy=lambda x, axis: np.cumsum(x, axis, float32 if x.dtype == float16 else None).astype(x.dtype, copy=False),
+    numpy=quietly(lambda x, axis: np.cumsum(x, axis, float32 if x.dtype == float16 else None)),
     infer=lambda x, axis: x,
     x=lambda g, axis: flip(cumsum_op(flip(g, axis), axis), axis),
 )
@@ -180,29 +182,42 @@ def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     return x
 
 
-def _variance(op: str, x: Tensor, axis: Axes, ddof: float, keepdims: bool) -> Tensor:
+def scale_of(x: Tensor, axes: tuple[int, ...]) -> Any:
+    """A constant to divide by before squaring, so that squares neither overflow nor vanish and take the slope along."""
+    if not x.size:
+        return 1
+    peak = max_op(abs(stop_gradient(x)), axes, True)
+    return where(isfinite(peak) & (peak > 0), peak, 1)
+
+
+def _deviations(op: str, x: Tensor, axis: Axes, ddof: float) -> tuple[Tensor, tuple[int, ...], float]:
+    """`x` less its mean, the axes, and the degrees of freedom."""
     x, axes = widened(x), axes_of(op, axis, x.shape)
     freedom = count_along(x.shape, axes) - ddof
-    return sum_op(square(x - mean_op(x, axes, True)), axes, bool(keepdims)) / (freedom if freedom > 0 else 0)
+    return x - mean_op(x, axes, True), axes, freedom if freedom > 0 else 0
 
 
 @composite
 def var(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The sum of squared deviations from the mean, divided by n − `ddof`."""
     x = floating(x)
-    return in_dtype(_variance("var", x, axis, ddof, keepdims), x.dtype)
+    deviations, axes, freedom = _deviations("var", x, axis, ddof)
+    return in_dtype(sum_op(square(deviations), axes, bool(keepdims)) / freedom, x.dtype)
 
 
 @composite
 def std(x: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The square root of `var`. Its gradient is 0 where all elements are equal."""
     x = floating(x)
-    return in_dtype(root_of_squares(_variance("std", x, axis, ddof, keepdims)), x.dtype)
+    deviations, axes, freedom = _deviations("std", x, axis, ddof)
+    scale = scale_of(deviations, axes)
+    result = root_of_squares(sum_op(square(deviations / scale), axes, True) / freedom) * scale
+    return in_dtype(in_shape(result, _reduced_layout((x.shape, None), axes, keepdims)[0]), x.dtype)
 
 
 @composite
 def logsumexp(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """log(sum(exp(x))), without overflow."""
+    """log(sum(exp(x))), without overflow. Where all elements are −inf, so is the result, and the gradient is 0."""
     x = floating(x)
     axes = axes_of("logsumexp", axis, x.shape)
     if not x.size:
@@ -211,7 +226,9 @@ def logsumexp(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     peak = max_op(stop_gradient(x), axes, True)
     shift = where(isfinite(peak), peak, 0)
     total = sum_op(exp(widened(x - shift)), axes, bool(keepdims))
-    return in_dtype(log(total), x.dtype) + in_shape(shift, total.shape)
+    impossible = total == 0  # all are −inf, as in a masked row, whose 0 / 0 must not reach the gradient
+    logarithm = where(impossible, -math.inf, log(where(impossible, 1, total)))
+    return in_dtype(logarithm, x.dtype) + in_shape(shift, total.shape)
 
 
 @composite

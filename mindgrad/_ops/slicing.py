@@ -101,3 +101,15 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
     firsts = np.arange(before, dtype=int64)[:, None] * (x.shape[axis] * stride) + np.arange(stride)
     positions = offsets("take_along_axis", indices, x.shape, axis, stride) + firsts.reshape(kept(x.shape, [axis]))
     return take_op(in_shape(x, (x.size,)), positions, 0)
+
+
+def gather_elements(input: Any, dim: int, index: Any) -> Tensor:
+    """For each position of `index`, the element of `input` there, but at that index along `dim`."""
+    x, index = as_tensor(input), as_tensor(index)
+    axis = axis_of("gather_elements", dim, x.shape)
+    wanted = replaced(index.shape, axis, x.shape[axis])
+    if len(wanted) != x.ndim or any(need > have for need, have in zip(wanted, x.shape, strict=True)):
+        raise ValueError(
+            f"gather_elements: an index of shape {index.shape} does not fit in {x.shape} beside axis {axis}"
+        )
+    return take_along_axis(x if wanted == x.shape else x[tuple(map(slice, wanted))], index, axis)

@@ -22,7 +22,16 @@ from mindgrad.nn._attention import MultiheadAttention, TransformerEncoder, Trans
 from mindgrad.nn._basic import Dense, Dropout, Embedding, Flatten, Identity
 from mindgrad.nn._cell import Cell
 from mindgrad.nn._containers import CellList, SequentialCell, TrainOneStepCell, WithLossCell
-from mindgrad.nn._convolution import AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, Conv1d, Conv2d, MaxPool1d, MaxPool2d
+from mindgrad.nn._convolution import (
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    Conv1d,
+    Conv2d,
+    Conv2dTranspose,
+    MaxPool1d,
+    MaxPool2d,
+)
 from mindgrad.nn._losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -80,6 +89,7 @@ __all__ = [
     "CellList",
     "Conv1d",
     "Conv2d",
+    "Conv2dTranspose",
     "CosineDecayLR",
     "CrossEntropyLoss",
     "Dense",

@@ -20,9 +20,9 @@ from mindgrad.nn._precision import in_precision
 _Self = TypeVar("_Self", bound="Cell")
 Hook = Callable[..., Any]
 
-# Any of these takes a Cell off the fast path.
-_FEATURES = ("_pre_hooks", "_post_hooks", "_backward_hooks", "_recomputed", "_precision", "bprop")
-_NOT_MEMBERS = ("_pre_hooks", "_post_hooks", "_backward_hooks", "_in_order")
+_HOOKS = ("_pre_hooks", "_post_hooks", "_backward_pre_hooks", "_backward_hooks")
+_FEATURES = (*_HOOKS, "_recomputed", "_precision", "bprop")  # any of these takes a Cell off the fast path
+_NOT_MEMBERS = (*_HOOKS, "_in_order")
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -53,6 +53,7 @@ class Cell:
     _plain = True
     _pre_hooks: list[Hook] | None = None
     _post_hooks: list[Hook] | None = None
+    _backward_pre_hooks: list[Hook] | None = None
     _backward_hooks: list[Hook] | None = None
     _recomputed = False
     _varying_shapes = False
@@ -104,6 +105,10 @@ class Cell:
         for hook in tuple(self._post_hooks or ()):
             if (changed := hook(self, args, output)) is not None:
                 output = changed
+        if self._backward_pre_hooks:
+            hook = functools.partial(self._run_backward_pre_hooks, tuple(self._backward_pre_hooks))
+            pack = (lambda *parts: parts) if isinstance(output, tuple) else (lambda whole: whole)
+            output = with_backward_hooks(name, pack, hook, _as_tuple(output))
         return output
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -124,6 +129,12 @@ class Cell:
                 of_inputs = tuple(changed) if isinstance(changed, list) else _as_tuple(changed)
         return of_inputs
 
+    def _run_backward_pre_hooks(self, hooks: tuple[Hook, ...], of_outputs: Any, _: Any) -> Any:
+        for hook in hooks:
+            if (changed := hook(self, of_outputs)) is not None:
+                of_outputs = tuple(changed) if isinstance(changed, list) else _as_tuple(changed)
+        return of_outputs
+
     # Hooks and modes
 
     def _add_hook(self, kind: str, hook: Hook) -> Handle:
@@ -141,6 +152,10 @@ class Cell:
     def register_forward_hook(self, hook_fn: Hook) -> Handle:
         """Call `hook_fn(cell, inputs, output)` after `construct`. It may return a new output."""
         return self._add_hook("_post_hooks", hook_fn)
+
+    def register_backward_pre_hook(self, hook_fn: Hook) -> Handle:
+        """Call `hook_fn(cell, grads_of_outputs)` as a backward pass reaches this Cell. It may return new ones."""
+        return self._add_hook("_backward_pre_hooks", hook_fn)
 
     def register_backward_hook(self, hook_fn: Hook) -> Handle:
         """Call `hook_fn(cell, grads_of_inputs, grads_of_outputs)` in backward passes. It may return new input grads."""
@@ -173,7 +188,7 @@ class Cell:
     def set_inputs(self, *inputs: Any) -> None:
         """Declare the inputs, each as a tensor or a shape. With None or -1 in a shape, gradients skip the cache."""
         shapes = [each if isinstance(each, (tuple, list)) else getattr(each, "shape", (None,)) for each in inputs]
-        self._varying_shapes = any(extent in (None, -1) for shape in shapes for extent in shape)
+        self._varying_shapes = any(extent in (None, -1, 0) for shape in shapes for extent in shape)
 
     def train(self: _Self, mode: bool = True) -> _Self:
         """PyTorch's name for `set_train`."""
@@ -195,7 +210,8 @@ class Cell:
             self._plain = self._precision is None and not any(getattr(self, each, None) for each in _FEATURES)
         for path, member in _members(name, value):
             if isinstance(member, Parameter):
-                member.name = member.name or self._prefix + path
+                if not member.name and (self._auto_prefix or path == name):
+                    member.name = self._prefix + path
             elif all(cell is not self for _, cell in member.cells_and_names()):  # not a link back to a parent
                 member._label = path
                 if self._auto_prefix:
@@ -243,7 +259,7 @@ class Cell:
     def apply(self: _Self, fn: Callable[[Cell], Any]) -> _Self:
         """Call `fn` on every Cell below this one, and last on this one."""
         order = [cell for _, cell in self.cells_and_names()]
-        for cell in (*order[1:], self):
+        for cell in order[1:] + order[:1]:
             fn(cell)
         return self
 

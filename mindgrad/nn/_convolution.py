@@ -19,6 +19,7 @@ from mindgrad.nn._cell import Cell
 
 class _Convolution(Cell):
     _only_reads = True
+    _transposed = False
     _rank = 2
 
     def __init__(
@@ -48,7 +49,8 @@ class _Convolution(Cell):
         self.group, self.has_bias = positive(self, "group", group), has_bias
         if in_channels % group or out_channels % group:
             raise ValueError(f"{name}: group={group} must divide both {in_channels} and {out_channels} channels")
-        shape = (out_channels, in_channels // group, *(1, *self.kernel_size)[-2:])
+        first, second = (in_channels, out_channels) if self._transposed else (out_channels, in_channels)
+        shape = (first, second // group, *(1, *self.kernel_size)[-2:])
         if self._rank == 1 and getattr(weight_init, "ndim", None) == 3:
             weight_init = weight_init[:, :, None]
         self.weight = new_weight(weight_init, shape, dtype, math.prod(shape[1:]))
@@ -76,6 +78,29 @@ class Conv1d(_Convolution):
         weight = reshape_op(self.weight, (*self.weight.shape[:2], *self.kernel_size))
         x = in_dtype(x, weight.dtype)
         return convolution.conv1d(x, weight, self.bias, self.stride, self._padding, self.dilation, self.group)
+
+
+class Conv2dTranspose(_Convolution):
+    """The transpose of `Conv2d`, which enlarges. By default the result is `stride` times as high and wide."""
+
+    _transposed = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        **options: Any,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, stride, pad_mode, padding, **options)
+
+    def construct(self, x: Any) -> Tensor:
+        weight = self.weight
+        x = in_dtype(x, weight.dtype)
+        return convolution.conv_transpose2d(x, weight, self.bias, self.stride, self._padding, self.dilation, self.group)
 
 
 class _Pool(Cell):

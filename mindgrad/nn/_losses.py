@@ -6,7 +6,7 @@ from typing import Any
 
 from mindgrad._core import Tensor, as_tensor
 from mindgrad._ops import losses
-from mindgrad._ops.casts import in_dtype
+from mindgrad._ops.casts import floating, in_dtype
 from mindgrad._ops.elementwise import root_of_squares
 from mindgrad.nn._cell import Cell
 
@@ -116,7 +116,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
                 f"SoftmaxCrossEntropyWithLogits: logits {logits.shape} and labels {labels.shape} must both be "
                 f"(batch, classes), or the labels (batch,) with sparse=True; here sparse={self.sparse}"
             )
-        return losses.cross_entropy(logits, labels, reduction=self.reduction)
+        return losses.cross_entropy(logits, labels if self.sparse else floating(labels), reduction=self.reduction)
 
 
 class BCELoss(LossBase):

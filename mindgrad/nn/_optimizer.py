@@ -59,7 +59,7 @@ class Optimizer(Cell):
             raise TypeError(f"{type(self).__name__}: params must be a list, such as net.trainable_params() or [w]")
         entries = list(parameters)
         grouped = bool(entries) and all(isinstance(entry, dict) for entry in entries)
-        groups = entries if grouped else [{"params": entries}]
+        groups: list[dict[str, Any]] = entries if grouped else [{"params": entries}]
         members = self._members_of(groups)
         self._dtype = np.result_type(float32, *(parameter.dtype for parameter, _ in members))
         self._state: dict[str, Parameter] = {}

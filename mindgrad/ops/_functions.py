@@ -23,7 +23,7 @@ from mindgrad._ops import (
     slicing,
     sorting,
 )
-from mindgrad._ops.axes import axis_of, replaced, wholes
+from mindgrad._ops.axes import wholes
 from mindgrad._ops.casts import astype, floating, in_dtype
 from mindgrad._ops.convolution import padding_for
 from mindgrad._ops.dtypes import dtype_of, float32, float64, int32, int64
@@ -295,18 +295,6 @@ def gather(input_params: Any, input_indices: Any, axis: int) -> Tensor:
 def index_select(input: Any, axis: int, index: Any) -> Tensor:
     """The entries at these indices along `axis`."""
     return slicing.take(input, index, axis)
-
-
-def gather_elements(input: Any, dim: int, index: Any) -> Tensor:
-    """For each position of `index`, the element of `input` there, but at that index along `dim`."""
-    x, index = as_tensor(input), as_tensor(index)
-    axis = axis_of("gather_elements", dim, x.shape)
-    wanted = replaced(index.shape, axis, x.shape[axis])
-    if len(wanted) != x.ndim or builtins.any(need > have for need, have in zip(wanted, x.shape, strict=True)):
-        raise ValueError(
-            f"gather_elements: an index of shape {index.shape} does not fit in {x.shape} beside axis {axis}"
-        )
-    return slicing.take_along_axis(x if wanted == x.shape else x[tuple(map(slice, wanted))], index, axis)
 
 
 def masked_fill(input_x: Any, mask: Any, value: Any) -> Tensor:

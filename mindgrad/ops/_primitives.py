@@ -7,7 +7,7 @@ from typing import Any
 
 from mindgrad._core import Tensor, as_tensor
 from mindgrad._ops import activations, joining, reductions, shapes
-from mindgrad._ops.casts import in_dtype
+from mindgrad._ops.casts import identity, in_dtype
 from mindgrad._ops.dtypes import dtype_of, int32
 from mindgrad.ops import _functions
 
@@ -49,7 +49,7 @@ class _Reduce(Primitive):
     def __init__(self, keep_dims: bool = False) -> None:
         self.keep_dims = keep_dims
 
-    def __call__(self, x: Any, axis: Any = ()) -> Tensor:  # type: ignore[override]
+    def __call__(self, x: Any, axis: Any = ()) -> Tensor:
         return type(self)._function(x, None if axis in ((), []) else axis, keepdims=self.keep_dims)
 
 
@@ -172,3 +172,27 @@ class BroadcastTo(Primitive):
     def __call__(self, *inputs: Any) -> Tensor:
         (x,) = inputs
         return _functions.broadcast_to(x, self.shape)
+
+
+class InsertGradientOf(Primitive):
+    """Passes a tensor on, and its gradient back through `f(gradient)`."""
+
+    def __init__(self, f: Callable[..., Any]) -> None:
+        self.f = f
+
+    def _hook(self, gradient: Tensor) -> Any:
+        return self.f(gradient)
+
+    def __call__(self, *inputs: Any) -> Tensor:
+        y = identity(*inputs)
+        if y.requires_grad:
+            y.register_hook(self._hook)
+        return y
+
+
+class HookBackward(InsertGradientOf):
+    """`InsertGradientOf` for a function that takes a tuple of the one gradient."""
+
+    def _hook(self, gradient: Tensor) -> Any:
+        result = self.f((gradient,))
+        return result[0] if isinstance(result, tuple) and len(result) == 1 else result

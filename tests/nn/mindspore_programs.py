@@ -93,6 +93,9 @@ layer("nn.Conv1d(2, 2, 3, stride=2, pad_mode='pad', padding=2, dilation=2, has_b
 layer("nn.Conv2d(1, 2, (2, 3), stride=2)", (1, 1, 5, 4))
 layer("nn.Conv2d(2, 2, 2, pad_mode='valid', dilation=2, group=2, has_bias=True)", (1, 2, 4, 4))
 layer("nn.Conv2d(1, 1, 2, pad_mode='pad', padding=(1, 0, 2, 0))", (1, 1, 3, 3))
+layer("nn.Conv2dTranspose(1, 2, 3, 2)", (1, 1, 2, 2))
+layer("nn.Conv2dTranspose(2, 1, (1, 3), 2, 'valid', has_bias=True)", (1, 2, 2, 2))
+layer("nn.Conv2dTranspose(1, 1, 4, 2, 'pad', 1)", (1, 1, 2, 2))
 for kind in ("Max", "Avg"):
     layer(f"nn.{kind}Pool1d(2)", (1, 2, 5))
     layer(f"nn.{kind}Pool1d(3, 2, 'same')", (1, 2, 6))
@@ -226,6 +229,7 @@ for text in [
     "ops.avg_pool2d(x[None, None], 2), ops.max_pool2d(x[None, None], 2)",
     "ops.MatMul(transpose_b=True)(x, x), ops.ReduceSum(True)(x, 0), ops.ReduceMean()(x), ops.ReduceMax()(x, 1)",
     "ops.Concat(1)((x, x)), ops.Split(1, 2)(x), ops.Softmax(0)(x), ops.Mul()(x, x), ops.Reshape()(x, (2, 6))",
+    "ops.InsertGradientOf(ops.sin)(x * 2), x.sort(1)[0], x.gather(1, ints([[1], [0]]))",
     "ops.mse_loss(x, x * x), ops.l1_loss(x, x * x), ops.cross_entropy(x, ints([0, 3, 3]))",
 ]:
     function(text)
@@ -262,7 +266,15 @@ def train_one_step(ms):
     return [step(data(ms, 4, 3), data(ms, 4, 1)) for _ in range(3)], net.trainable_params()
 
 
-PROGRAMS.update({"names in a model": names_in_a_model, "train one step": train_one_step})
+def backward_pre_hook(ms):
+    net = seeded(ms, ms.nn.Dense(2, 2))
+    net.register_backward_pre_hook(lambda cell, of_outputs: (of_outputs[0] * of_outputs[0],))
+    return ms.grad(lambda x: weighed(ms, net(x)), 0, net.trainable_params())(data(ms, 3, 2))
+
+
+PROGRAMS.update(
+    {"backward pre-hook": backward_pre_hook, "names in a model": names_in_a_model, "train one step": train_one_step}
+)
 
 # Initial values are random, so their mean, spread and range are compared.
 SPREADS = {}

@@ -23,7 +23,9 @@ class Scale(nn.Cell):
 
 def mlp():
     mg.manual_seed(0)
-    return nn.SequentialCell(nn.Dense(3, 5), nn.BatchNorm1d(5), nn.Tanh(), nn.Dropout(p=0.3), nn.Dense(5, 2))
+    return nn.SequentialCell(
+        nn.Dense(3, 5), nn.BatchNorm1d(5), nn.Tanh(), nn.Dropout(p=0.3), nn.Dense(5, 2, activation=mg.sin)
+    )
 
 
 def gradients(net, x=X):

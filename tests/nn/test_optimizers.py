@@ -92,5 +92,5 @@ def test_nesterov_looks_ahead():
 
 
 def test_clipping_by_norm_counts_every_element_of_a_matrix():
-    (clipped,) = mg.ops.clip_by_norm([mg.tensor([[3.0, 0], [0, 4]])], 1.0)
-    np.testing.assert_allclose(clipped.numpy(), [[0.6, 0], [0, 0.8]], rtol=1e-6)
+    (clipped,) = mg.ops.clip_by_norm([mg.tensor([[3.0, 0], [0, 4]])], 0.7, norm_type=1)
+    np.testing.assert_allclose(clipped.numpy(), [[0.3, 0], [0, 0.4]], rtol=1e-6)

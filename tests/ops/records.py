@@ -304,6 +304,12 @@ record(
     [[Y, X]],
 )
 record(
+    "conv_transpose2d",
+    lambda x, w: mg.conv_transpose2d(x, w, None, 2, 1),
+    lambda x, w: transposed(lambda y: conv2d(y, w, (2, 2), (1, 1, 1, 1)), (1, 3, 3, 4), x),
+    [[(1, 2, 2, 3), (2, 3, 3, 2)]],
+)
+record(
     "conv1d",
     lambda x, w, b: mg.conv1d(x, w, b, 2, "same"),
     lambda x, w, b: conv2d(x[:, :, None], w[:, :, None], (1, 2), (0, 0, 0, 1))[:, :, 0] + b[:, None],

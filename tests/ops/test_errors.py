@@ -35,7 +35,7 @@ MISTAKES = {
     "x[0] = mg.ones(2)": ("(2,)", "(3,)"),
     "x += mg.ones(2, 2, 3)": ("+=", "(2, 2, 3)", "(2, 3)"),
     "n = mg.tensor(0); n += 0.5": ("+=", "int64", "0.0"),
-    "mg.arange(2)[0] = mg.ones((), requires_grad=True)": ("int64", "gradient", "float"),
+    "n = mg.arange(2); n[0] = mg.ones((), requires_grad=True)": ("int64", "gradient", "float"),
     "x.set_data(x.T)": ("set_data", "(2, 3)", "(3, 2)"),
     "bool(x)": ("(2, 3)", ".any()"),
     "float(x)": ("(2, 3)", ".sum()"),

@@ -1,5 +1,7 @@
 """Reading and assigning by index, against NumPy on random keys."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,22 @@ def test_a_slice_is_a_value():
     row = row.copy()
     row[0] = 1
     assert (row.tolist(), x.tolist()) == ([1, 0], [[0, 5], [0, 0]])
+
+
+@pytest.mark.parametrize("write", ["x[0].zero_()", "x.T[0] = 1", "x[0].data[0] = 1", "x[0].set_data(1)"])
+def test_a_write_to_a_slice_is_refused(write):
+    with pytest.raises(ValueError, match="would not change"):
+        exec(write, {"x": mg.ones(2, 2)})
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="reference counts no longer tell temporaries from locals")
+def test_a_write_to_a_temporary_is_refused():
+    x = mg.ones(2, 2)
+    for _ in range(100):  # long enough for the interpreter to specialise
+        with pytest.raises(ValueError, match="would not change"):
+            x.reshape(-1)[0] = 5
+        with pytest.raises(ValueError, match="would not change"):
+            x[mg.tensor(0)][1] += 5
+        flat, boxed = x.reshape(-1), [x.copy()]
+        flat[0] = boxed[0][0, 0] = 5
+        assert (flat[0].item(), boxed[0][0, 0].item(), x[0, 0].item()) == (5, 5, 1)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import mindgrad as mg
 
@@ -78,3 +79,18 @@ def test_questions_get_plain_answers():
 
 def test_a_pandas_column_on_the_left():
     assert mg.grad(lambda x: pd.Series([2.0, 3.0]) * x)(mg.ones(2)).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("expression", ["np.sum([x, x])", "np.mean([x])", "np.linalg.norm([x])", "np.ma.array(a) * x"])
+def test_conversions_behind_the_tensors_back_are_refused(expression):
+    with pytest.raises(TypeError, match="drop"):
+        eval(expression, NAMES | {"x": mg.tensor(ARRAY, requires_grad=True)})
+
+
+def test_matplotlib_draws_tensors_that_have_gradients():
+    x, axes = mg.linspace(0, 1, 3, requires_grad=True), Figure().subplots()
+    lines = axes.plot(x, x * x) + axes.plot(list(x * x))
+    assert [line.get_xydata()[:, 1].tolist() for line in lines] == [[0, 0.25, 1]] * 2
+    assert axes.scatter(x, x * 2).get_offsets().tolist() == [[0, 0], [0.5, 1], [1, 2]]
+    assert axes.imshow(mg.outer(x, x)).get_array()[1, 1] == 0.25
+    assert axes.hist(x, 2)[0].tolist() == [1, 2]

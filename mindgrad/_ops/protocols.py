@@ -1,0 +1,139 @@
+"""How a Tensor answers Python and other array libraries: iteration, conversion, printing, copying and pickling."""
+
+from __future__ import annotations
+
+import copy as copying
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mindgrad import _core
+from mindgrad._ops import assignment, casts, dtypes, elementwise, indexing, numpy_functions, reductions
+
+
+def _only_element(x: Any, wanted: str) -> Any:
+    if x.size != 1:
+        fix = ".any() or .all(), or choose with where" if wanted == "truth value" else ".sum(), .mean() or an index"
+        raise ValueError(f"a tensor of shape {x.shape} has no single {wanted}; use {fix}")
+    return x.item()
+
+
+def _restore(kind: Any, array: Any, requires_grad: bool, name: str | None, grad: Any) -> Any:
+    x = kind.__new__(kind)
+    _core.Tensor.__init__(x, array, None, requires_grad, name)
+    if grad is not None:
+        x.grad = grad
+    return x
+
+
+class TensorProtocols:
+    """`self` is always a Tensor here."""
+
+    __getitem__: Callable[..., _core.Tensor] = indexing.getitem
+    __setitem__: Callable[..., None] = assignment.set_items
+
+    def __len__(self: Any) -> int:
+        if not self.ndim:
+            raise TypeError("a scalar tensor has no length and cannot be iterated over; read it with .item()")
+        return self.shape[0]
+
+    def __iter__(self: Any) -> Iterator[_core.Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self: Any, value: Any) -> bool:
+        return bool(reductions.any(self == value))
+
+    def __bool__(self) -> bool:
+        return bool(_only_element(self, "truth value"))
+
+    def __float__(self) -> float:
+        return float(_only_element(self, "number"))
+
+    def __int__(self) -> int:
+        return int(_only_element(self, "number"))
+
+    def __index__(self: Any) -> int:
+        if self.dtype.kind != "i" or self.ndim:
+            raise TypeError(f"only an integer scalar is an index, not a {self.dtype} tensor of shape {self.shape}")
+        return self.item()
+
+    def __divmod__(self: Any, other: Any) -> tuple[_core.Tensor, _core.Tensor]:
+        return self // other, self % other
+
+    def __round__(self: Any, digits: int | None = None) -> Any:
+        return elementwise.round(self, digits or 0)
+
+    def __format__(self: Any, spec: str) -> str:
+        return format(_only_element(self, "number"), spec) if spec else str(self)
+
+    def __str__(self: Any) -> str:
+        return str(self.numpy())
+
+    def __repr__(self: Any) -> str:
+        kind = "Parameter" if type(self).__name__ == "Parameter" else "tensor"
+        parts = [np.array2string(self._peek(), separator=", ", prefix=f"{kind}(")]
+        if not self.size:
+            parts.append(f"shape={self.shape}")
+        if self.dtype not in (dtypes.float64, dtypes.int64, dtypes.bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self.requires_grad:
+            parts.append("requires_grad=True")
+        if self.name:
+            parts.append(f"name={self.name!r}")
+        return f"{kind}({', '.join(parts)})"
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        kind = _core.Tensor if isinstance(self, assignment.Data) else type(self)
+        state = None if kind is _core.Tensor else self.__dict__ or None
+        return _restore, (kind, self.numpy(), self.requires_grad, self.name, self.grad if self.is_leaf else None), state
+
+    def __copy__(self: Any) -> Any:
+        return self.__deepcopy__({})
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        if not self.is_leaf:  # a new leaf would silently cut the graph
+            return casts.copy(self)
+        restore, (*arguments, grad), state = self.__reduce__()
+        memo[id(self)] = twin = restore(*arguments, copying.deepcopy(grad, memo))
+        if state:
+            twin.__dict__.update(copying.deepcopy(state, memo))
+        return twin
+
+    # Other array libraries
+
+    __array_ufunc__: Callable[..., Any] = numpy_functions.array_ufunc
+    __array_function__: Callable[..., Any] = numpy_functions.array_function
+    __pandas_priority__ = 5000  # so that `series * tensor` is ours to compute, and keeps its gradient
+    __array__: Callable[..., Any] = numpy_functions.array
+
+    def __dlpack__(self: Any, **options: Any) -> Any:
+        if options.pop("copy", None) is False:
+            raise BufferError("a tensor is exported as a copy, since the importer could write to it")
+        return self.asnumpy().__dlpack__(**{key: value for key, value in options.items() if value is not None})
+
+    def __dlpack_device__(self: Any) -> Any:
+        return self._peek().__dlpack_device__()
+
+    def asnumpy(self: Any) -> Any:
+        """A NumPy array with a copy of the values, free to be written to."""
+        return self.numpy().copy()
+
+    to_numpy = asnumpy  # the name that matplotlib looks for
+
+    @staticmethod
+    def from_numpy(array: Any) -> _core.Tensor:
+        """A tensor with a copy of `array`."""
+        return _core.Tensor(array)
+
+    @staticmethod
+    def _from_shape(shape: Any, dtype: Any, init: Any) -> _core.Tensor:
+        """What MindSpore's `Tensor(shape=, dtype=, init=)` holds. An extent that varies, None or -1, becomes 0."""
+        from mindgrad.common.initializer import initializer
+
+        extents = [0 if extent in (None, -1) else extent for extent in shape]
+        return initializer(0 if init is None else init, extents, dtypes.float32 if dtype is None else dtype)
+
+    def tolist(self: Any) -> Any:
+        """The values as nested lists of Python numbers."""
+        return self.numpy().tolist()
