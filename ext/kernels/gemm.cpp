@@ -16,12 +16,19 @@ struct Range {
   int64_t begin, end;
 };
 
+// Wide vectors pay only if few of their lanes go to waste.
+const Multiplier& multiplier_for(const Gemm& g) {
+  const FloatRoutines& floats = routines().floats(g.dtype);
+  const int64_t lanes = floats.wide.lanes;
+  return g.columns >= 8 * lanes || (g.columns >= 2 * lanes && !(g.columns & (lanes - 1))) ? floats.wide : floats.narrow;
+}
+
 // A panel of `b` is two vectors wide. It is copied together ("packed") unless it can be read well where it lies.
 void multiply_part(const Gemm& g, const char* a, const char* b, const char* addend, char* c, Range rows,
                    Range columns) {
   const Routines& all = routines();
-  const FloatRoutines& floats = all.floats(g.dtype);
-  const int64_t item = int64_t(item_size(g.dtype)), width = 2 * floats.lanes, deepest = std::min(g.depth, kDepth);
+  const auto [lanes, multiply] = multiplier_for(g);
+  const int64_t item = int64_t(item_size(g.dtype)), width = 2 * lanes, deepest = std::min(g.depth, kDepth);
   const int64_t height = rows.end - rows.begin;
   const int64_t band =
       height <= kBandRows ? height : ceil_div(ceil_div(height, ceil_div(height, kBandRows)), kTileRows) * kTileRows;
@@ -30,7 +37,7 @@ void multiply_part(const Gemm& g, const char* a, const char* b, const char* adde
   const int64_t a_line = std::max(g.a.row, g.a.column) * item;
   const bool pack_a =
       a_line > 0 && a_line % (g.a.column == 1 ? 4096 : 512) == 0 && columns.end - columns.begin > 4 * width;
-  const Scratch packed_b(b_in_place && columns.end % floats.lanes == 0 ? 0 : size_t(deepest * width * item));
+  const Scratch packed_b(b_in_place && !(columns.end & (lanes - 1)) ? 0 : size_t(deepest * width * item));
   const Scratch packed_a(pack_a ? size_t(band * deepest * item) : 0);
 
   Panel panel;
@@ -48,9 +55,9 @@ void multiply_part(const Gemm& g, const char* a, const char* b, const char* adde
       for (int64_t j = columns.begin; j < columns.end; j += width) {
         panel.columns = std::min(width, columns.end - j);
         panel.b = b + (k * g.b.row + j * g.b.column) * item, panel.b_row = g.b.row;
-        const bool ragged = panel.columns != width && panel.columns != floats.lanes;
+        const bool ragged = panel.columns != width && panel.columns != lanes;
         if (ragged || !b_in_place) {
-          panel.b_row = panel.columns > floats.lanes ? width : floats.lanes;
+          panel.b_row = panel.columns > lanes ? width : lanes;
           if (ragged) std::memset(packed_b.data(), 0, size_t(panel.depth * panel.b_row * item));
           all.gather(item)(panel.b, g.b.row, g.b.column, packed_b.data(), panel.b_row, panel.depth, panel.columns);
           panel.b = packed_b.data();
@@ -58,7 +65,7 @@ void multiply_part(const Gemm& g, const char* a, const char* b, const char* adde
         panel.c = c + (i * g.c_row + j) * item;
         panel.addend = k > 0 ? panel.c : addend ? addend + (i * g.addend_row + j) * item : nullptr;
         panel.addend_row = k > 0 ? g.c_row : g.addend_row;
-        floats.multiply(panel);
+        multiply(panel);
       }
     }
   }
@@ -74,7 +81,7 @@ void Gemm::run(const void* left, const void* right, const void* addend, void* c)
   };
   if (work() < 2 * kTaskWork) return part({0, rows}, {0, columns});
   // Each task packs the panels of `b` that it needs, so cutting by columns wastes least unless `a` is much the larger.
-  const int64_t width = 2 * routines().floats(dtype).lanes, panels = ceil_div(columns, width);
+  const int64_t width = 2 * multiplier_for(*this).lanes, panels = ceil_div(columns, width);
   const int64_t threads = thread_count();
   if (panels >= 2 * threads && 2 * columns > rows) {
     const int64_t tasks = std::min(panels, 2 * threads);

@@ -14,7 +14,7 @@ namespace {
 
 template <class T>
 constexpr FloatRoutines float_routines() {
-  return {Vector<T>::lanes, sum_rows<T>, sum_columns<T>, max_rows<T>, multiply_panel<T>};
+  return {sum_rows<T>, sum_columns<T>, max_rows<T>, kMultiplier<T>, kMultiplier<T>};
 }
 
 constexpr Routines build_routines(const char* name) {

@@ -70,5 +70,8 @@ void multiply_panel(const Panel& panel) {
   wide ? multiply_rows<T, 2, false>(panel) : multiply_rows<T, 1, false>(panel);
 }
 
+template <class T>
+constexpr Multiplier kMultiplier{Vector<T>::lanes, multiply_panel<T>};
+
 }  // namespace
 }  // namespace mg

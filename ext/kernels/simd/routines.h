@@ -33,12 +33,16 @@ struct Panel {
   int64_t rows, depth, columns;  // at most two vectors of columns
 };
 
+struct Multiplier {
+  int64_t lanes;  // elements in a vector
+  void (*multiply)(const Panel& panel);
+};
+
 struct FloatRoutines {
-  int64_t lanes;                                                              // elements in a vector
   void (*sum_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // columns <= kBlock
   void (*sum_columns)(const void* x, int64_t rows, int64_t columns, int64_t stride, void* out);
   void (*max_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // may overlook NaN
-  void (*multiply)(const Panel& panel);
+  Multiplier narrow, wide;  // the same but with AVX-512, and even then they give the same bits
 };
 
 // out[i * out_row + j] = x[i * row + j * column]

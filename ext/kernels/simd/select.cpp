@@ -14,39 +14,51 @@ namespace mg {
 const Limits<float> kFloat32Limits{105, 20, 4};
 const Limits<double> kFloat64Limits{750, 42, 6};
 
-extern const Routines kBaseline;
+extern const Routines kBaseline, kAvx2;
+extern const Multiplier kAvx512Float32, kAvx512Float64;
 
 namespace {
 
 #ifdef MINDGRAD_X86
-bool has_avx2() {
+struct Features {
+  bool avx2, avx512;
+};
+
+// The operating system has to save the wide registers too. The compilers' built-in tests check that by themselves.
+Features features() {
 #ifdef _MSC_VER
   int basic[4], extended[4];
   __cpuid(basic, 1);
   __cpuidex(extended, 7, 0);
-  constexpr int fma_osxsave_f16c = 1 << 12 | 1 << 27 | 1 << 29;
-  return (basic[2] & fma_osxsave_f16c) == fma_osxsave_f16c && (extended[1] & 1 << 5) && (_xgetbv(0) & 6) == 6;
+  const auto has = [](uint64_t bits, uint64_t wanted) { return (bits & wanted) == wanted; };
+  const bool avx2 = has(basic[2], 1 << 12 | 1 << 27 | 1 << 29) && has(extended[1], 1 << 5) && has(_xgetbv(0), 0x06);
+  return {avx2, avx2 && has(extended[1], 0xd0030000) && has(_xgetbv(0), 0xe6)};
 #else
   __builtin_cpu_init();
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  return {__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"), __builtin_cpu_supports("avx512f") != 0};
 #endif
 }
+
+Routines choose() {
+  const char* variable = std::getenv("MINDGRAD_SIMD");
+  const std::string_view limit = variable ? variable : "";
+  const Features cpu = features();
+  if (limit == "baseline" || !cpu.avx2) return kBaseline;
+  Routines chosen = kAvx2;
+  if (limit != "avx2" && cpu.avx512) {
+    chosen.name = "avx512", chosen.float32.wide = kAvx512Float32, chosen.float64.wide = kAvx512Float64;
+  }
+  return chosen;
+}
+#else
+Routines choose() { return kBaseline; }
 #endif
 
 }  // namespace
 
 const Routines& routines() {
-#ifdef MINDGRAD_X86
-  extern const Routines kAvx2;
-  static const Routines& chosen = []() -> const Routines& {
-    const char* variable = std::getenv("MINDGRAD_SIMD");
-    const std::string_view limit = variable ? variable : "";
-    return limit == "baseline" || !has_avx2() ? kBaseline : kAvx2;
-  }();
+  static const Routines chosen = choose();
   return chosen;
-#else
-  return kBaseline;
-#endif
 }
 
 const char* instruction_set() { return routines().name; }

@@ -67,8 +67,13 @@ struct Vector;
       return {prefix##_fmadd_##suffix(a.value, b.value, value)};                                   \
     }                                                                                              \
   };
+#ifdef __AVX512F__
+MG_VECTOR(float, __m512, _mm512, ps)
+MG_VECTOR(double, __m512d, _mm512, pd)
+#else
 MG_VECTOR(float, __m256, _mm256, ps)
 MG_VECTOR(double, __m256d, _mm256, pd)
+#endif
 #undef MG_VECTOR
 
 #else
