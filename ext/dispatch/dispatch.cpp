@@ -10,7 +10,7 @@ namespace mg {
 
 namespace {
 
-bool abstract(const State& now) { return now.trace && now.trace->abstract; }
+bool abstract(const State& now) { return now.trace && (now.trace->abstract || now.trace->copying); }
 
 void cast_inputs(const Op& op, std::span<Value> inputs) {
   DType common = DType::Bool;

@@ -12,6 +12,8 @@ namespace {
 
 // Passes on a tape this short take about as long as starting a thread, unless they have large constants to fold.
 constexpr size_t kFewInstructions = 128, kFewConstantBytes = 256 << 10;
+// And for each instruction they take about as long as writing this many bytes.
+constexpr size_t kBytesPerInstruction = 64 << 10;
 
 bool is_large(const Tape& tape) {
   size_t bytes = 0;
@@ -73,6 +75,13 @@ bool run_tape(Tape& tape, Ref<Array>* inputs, Ref<Array>* outputs) {
   const Executable* executable = tape.optimized ? tape.optimized->ready() : nullptr;
   executable ? executable->run(inputs, outputs) : run_raw(tape, inputs, outputs);
   return executable;
+}
+
+void expect_repeats(Tape& tape) {
+  if (tape.optimized || is_large(tape)) return;
+  size_t bytes = 0;
+  for (const Ref<Type>& type : tape.types) bytes += type->bytes();
+  if (bytes > kBytesPerInstruction * tape.instructions.size()) tape.optimized = std::make_shared<Optimized>(tape);
 }
 
 void sync() {

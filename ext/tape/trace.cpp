@@ -3,6 +3,7 @@
 #include "dispatch/dispatch.h"
 #include "dispatch/host.h"
 #include "dispatch/state.h"
+#include "runtime/interpreter.h"
 
 namespace mg {
 
@@ -80,6 +81,24 @@ std::vector<Value> replay(const Tape& tape, std::vector<Value> inputs) {
   }
   std::vector<Value> outputs;
   for (uint32_t value : tape.outputs) outputs.push_back(values[value]);
+  return outputs;
+}
+
+std::vector<Value> replay_whole(Tape& tape, std::vector<Value> inputs) {
+  std::vector<Ref<Array>> arrays, results(tape.outputs.size());
+  for (const Value& input : inputs) arrays.push_back(input.array);
+  std::vector<Value> outputs;
+  {
+    Setting<bool> copying(state().trace->copying, true);
+    outputs = replay(tape, std::move(inputs));
+  }
+  expect_repeats(tape);
+  run_tape(tape, arrays.data(), results.data());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].array->data) continue;  // an input or a constant
+    const Ref<Array> stand_in = std::exchange(outputs[i].array, Array::view(*results[i], outputs[i].type()));
+    outputs[i].array->trace = stand_in->trace, outputs[i].array->traced_as = stand_in->traced_as;
+  }
   return outputs;
 }
 

@@ -27,6 +27,8 @@ struct Trace {
   std::string spoiled;         // why the tape cannot stand for the code, if it cannot
   bool differentiable = true;  // whether differentiating the tape gives what differentiating the code does
 
+  bool copying = false;  // a tape is being written into it, and will be run as a whole afterwards
+
   bool knows(const Array& array) const { return array.trace == serial; }
   // Returns the same value in an array of its own, by which the trace will know it.
   Value add_input(Value value, Foreign source = {});
@@ -43,5 +45,8 @@ struct Trace {
 
 // Sends a tape through dispatch, so that whoever records, traces or observes sees each of its ops.
 std::vector<Value> replay(const Tape& tape, std::vector<Value> inputs);
+
+// The same for a pure tape that only this thread's concrete trace sees, but computed by the optimised interpreter.
+std::vector<Value> replay_whole(Tape& tape, std::vector<Value> inputs);
 
 }  // namespace mg
