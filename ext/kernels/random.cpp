@@ -33,6 +33,25 @@ class Stream {
   uint64_t first_, second_;
 };
 
+// Box and Muller's transform: two uniform numbers are the radius and the angle of a point with normal coordinates.
+template <class T>
+void draw_normal(const Stream& stream, int64_t start, int64_t pairs, double* values) {
+  const auto apply = [pairs](Function function, const T* x, T* y) {
+    routines().loop(function, sizeof(T) == 4 ? DType::Float32 : DType::Float64, Single::Neither)(x, nullptr, nullptr, y,
+                                                                                                 pairs);
+  };
+  T radius[kBlock / 2], sine[kBlock / 2], cosine[kBlock / 2];
+  for (int64_t i = 0; i < pairs; ++i) {
+    radius[i] = T(1 - stream.fraction(start + 2 * i, 53));
+    sine[i] = T(2 * std::numbers::pi * stream.fraction(start + 2 * i + 1, 53));
+  }
+  apply(Function::Log, radius, radius), apply(Function::Cos, sine, cosine), apply(Function::Sin, sine, sine);
+  for (int64_t i = 0; i < pairs; ++i) {
+    const T length = std::sqrt(-2 * radius[i]);
+    values[2 * i] = length * cosine[i], values[2 * i + 1] = length * sine[i];
+  }
+}
+
 template <bool normal>
 Plan plan_random(Inputs inputs, Attributes attributes) {
   expect(inputs, 1, attributes, 2);
@@ -43,7 +62,7 @@ Plan plan_random(Inputs inputs, Attributes attributes) {
   if (!is_float(output.dtype)) fail(Error::Type, {"makes floats, not ", output.dtype, "; use dtype=mg.float32"});
   const int bits = output.dtype == DType::Float16 ? 11 : output.dtype == DType::Float32 ? 24 : 53;
   const Loop narrow = routines().cast(DType::Float64, output.dtype);
-  const int64_t size = output.size, item = int64_t(item_size(output.dtype)), work = normal ? 64 : 8;
+  const int64_t size = output.size, item = int64_t(item_size(output.dtype)), work = normal ? 32 : 8;
   return make_kernel({output}, size * work, [=](const void* const* in, void* const* out) {
     const Stream stream(*static_cast<const uint64_t*>(in[0]));
     parallel_for(ceil_div(size, kBlock), kBlock * work, [&](int64_t begin, int64_t end) {
@@ -51,11 +70,7 @@ Plan plan_random(Inputs inputs, Attributes attributes) {
       for (int64_t start = begin * kBlock; start < std::min(size, end * kBlock); start += kBlock) {
         const int64_t count = std::min(kBlock, size - start);
         for (int64_t i = 0; !normal && i < count; ++i) values[i] = stream.fraction(start + i, bits);
-        for (int64_t i = 0; normal && i < count; i += 2) {  // Box and Muller's transform makes two at a time
-          const double radius = std::sqrt(-2 * std::log(1 - stream.fraction(start + i, 53)));
-          const double angle = 2 * std::numbers::pi * stream.fraction(start + i + 1, 53);
-          values[i] = radius * std::cos(angle), values[i + 1] = radius * std::sin(angle);
-        }
+        if (normal) (item == 8 ? draw_normal<double> : draw_normal<float>)(stream, start, ceil_div(count, 2), values);
         narrow(values, nullptr, nullptr, bytes_of(out[0]) + start * item, count);
       }
     });

@@ -134,12 +134,15 @@ size_t place(std::vector<Block>& blocks) {
   return best;
 }
 
-bool can_overwrite(const Program& program, uint32_t step, size_t result, uint32_t value) {
+// The step may read one value in several places, and the kernel has to allow it in each.
+bool can_overwrite(const Program& program, uint32_t step, size_t result, size_t position) {
+  const Kernel& kernel = *program.steps[step].kernel;
   const auto operands = program.operands(step);
+  if (!kernel.may_overwrite(result, position)) return false;
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (operands[i].value == value && !program.steps[step].kernel->may_overwrite(result, i)) return false;
+    if (operands[i].value == operands[position].value && !kernel.may_overwrite(result, i)) return false;
   }
-  return program.type(value).bytes() == program.type(program.results(step)[result]).bytes();
+  return operands[position].type->bytes() == program.type(program.results(step)[result]).bytes();
 }
 
 }  // namespace
@@ -166,11 +169,11 @@ Arena::Arena(const Program& program)
     for (size_t i = 0; i < results.size(); ++i) {
       const uint32_t value = results[i];
       if (escapes[value]) continue;
-      for (const auto& [dying, type] :
-           program.steps[step].state == Step::Scalars ? std::span<const Operand>() : program.operands(step)) {
-        if (block_of[dying] == kNone || last_steps[dying] != step || overwritten[dying] ||
-            !can_overwrite(program, step, i, dying))
-          continue;
+      // A register machine never writes in place, and has too many operands and results to ask about each pair.
+      for (size_t k = 0; program.steps[step].state != Step::Scalars && k < program.operands(step).size(); ++k) {
+        const uint32_t dying = program.operands(step)[k].value;
+        const bool free = block_of[dying] != kNone && last_steps[dying] == step && !overwritten[dying];
+        if (!free || !can_overwrite(program, step, i, k)) continue;
         block_of[value] = block_of[dying], overwritten[dying] = true;
         break;
       }
