@@ -43,6 +43,9 @@ if _TYPE_CHECKING:
     from mindgrad._runs.run import Run
     from mindgrad._runs.storage import load_run
 
+from mindgrad._train.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
+from mindgrad._train.session import TrainSession
+
 __all__ = [
     "GRAPH_MODE",
     "PYNATIVE_MODE",
@@ -51,6 +54,7 @@ __all__ = [
     "Recording",
     "Run",
     "Tensor",
+    "TrainSession",
     "bool_",
     "cache_info",
     "clear_cache",
@@ -71,6 +75,8 @@ __all__ = [
     "jit",
     "jvp",
     "linalg",
+    "load_checkpoint",
+    "load_param_into_net",
     "load_run",
     "nn",
     "no_grad",
@@ -80,6 +86,7 @@ __all__ = [
     "record",
     "registry",
     "runs",
+    "save_checkpoint",
     "set_context",
     "sync",
     "value_and_grad",

@@ -1,11 +1,12 @@
 """The compiled core: tensors, dispatch, tapes, the backward pass and what an observer sees of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from mindgrad._autodiff.callouts import Handle
 from mindgrad._ops.methods import TensorMethods
 
 Layout: TypeAlias = tuple[tuple[int, ...], np.dtype[Any]]
@@ -44,6 +45,7 @@ class Tensor(TensorMethods):
         """A read-only view. This and `item` count as reading the value, which a trace notices."""
     def item(self) -> Any: ...
     def backward(self, gradient: Any = None, retain_graph: bool = True) -> None: ...
+    def register_hook(self, hook: Callable[[Tensor], Any]) -> Handle: ...
     def _peek(self) -> NDArray[Any]:
         """`numpy` for onlookers: neither traces nor recorders notice."""
     def _assign(self, value: Tensor) -> None:
@@ -105,7 +107,7 @@ class Op:
         self,
         name: str,
         *,
-        arity: int,  # -1 for any number
+        arity: int = -1,  # -1 for any number
         attributes: tuple[str, ...] = (),
         casts: Literal["common", "float", "none"] = "none",
         uncast: Sequence[int] = (),
@@ -275,7 +277,7 @@ def set_callbacks(
     call_out_for_hooks: Callable[..., Any], warn_of_pile_up: Callable[[bool], None], package: str
 ) -> None: ...
 def memory_counts() -> dict[str, int]: ...
-def set_backward_mode(mode: Literal["auto", "direct", "graph"]) -> None: ...
+def set_backward_mode(mode: str) -> None: ...
 def cache_counts() -> dict[str, dict[str, int]]: ...
 def clear_cache() -> None: ...
 def forget(leaves: Sequence[int], site: int) -> None:

@@ -1,0 +1,219 @@
+"""Checkpoints and weights exports: safetensors files whose metadata says what they are. See docs/formats.md."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mindgrad import _core
+from mindgrad._core import Tensor
+from mindgrad._ops.dtypes import NAMES
+from mindgrad._ops.parameter import Parameter
+
+VERSION = 1
+
+Target: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
+Secret: TypeAlias = "float | Mapping[str, float] | None"
+Arrays = dict[str, NDArray[Any]]
+
+
+class Stored(NamedTuple):
+    kind: str
+    tensors: Arrays
+    changeable: list[str]
+    virtual_batch: int
+    mixed_precision: bool
+
+    @property
+    def weights(self) -> Arrays:
+        if self.kind != "session":
+            return self.tensors
+        return {name: x for name, x in self.tensors.items() if not name.startswith(("session/", "optimizer/"))}
+
+
+def save_checkpoint(net: Any, path: Target) -> None:
+    """Write a Cell's Parameters, or a dict of tensors, to a safetensors file or a binary buffer."""
+    if not isinstance(net, Mapping) and not hasattr(net, "parameters_and_names"):
+        raise TypeError(f"save_checkpoint: got {type(net).__name__} first; call it as save_checkpoint(net, path)")
+    named = {
+        name: _core.as_tensor(x)
+        for name, x in (net.items() if isinstance(net, Mapping) else net.parameters_and_names())
+    }
+    write(path, named, kind="weights", changeable=[name for name, x in named.items() if x.requires_grad])
+
+
+def load_checkpoint(path: Target, net: Any = None, *, secret: Secret = None) -> dict[str, Parameter]:
+    """The weights in a checkpoint or export, by name. Given a Cell, they are also put into it, all or none.
+
+    Those that the file marks as changeable require gradients. `secret` is the ratio with which it was obfuscated.
+    """
+    stored = read(path, secret)
+    if net is not None:
+        own = dict(net.parameters_and_names())
+        assign("load_checkpoint", own, stored.weights, whole=True)
+    return {
+        name: Parameter(array, name, name in stored.changeable and array.dtype.kind == "f")
+        for name, array in stored.weights.items()
+    }
+
+
+def load_param_into_net(net: Any, parameter_dict: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """Put the weights whose names match into a Cell. Returns the names left over: the Cell's, and the dict's."""
+    own = dict(net.parameters_and_names())
+    assign("load_param_into_net", own, {name: value for name, value in parameter_dict.items() if name in own})
+    return [name for name in own if name not in parameter_dict], [name for name in parameter_dict if name not in own]
+
+
+def fitted(action: str, own: Mapping[str, Tensor], values: Mapping[str, Any]) -> dict[str, Tensor]:
+    """`values` as tensors with the dtypes of their namesakes in `own`."""
+    if unknown := [name for name in values if name not in own]:
+        raise ValueError(f"{action}: nothing here is called {_some(unknown)}; the names are {_some(own)}")
+    tensors = {name: Tensor(value, own[name].dtype).detach() for name, value in values.items()}
+    for name, tensor in tensors.items():
+        if tensor.shape != own[name].shape:
+            raise ValueError(f"{action}: {name} has shape {own[name].shape}, but its new value has {tensor.shape}")
+    return tensors
+
+
+def assign(action: str, own: Mapping[str, Tensor], values: Mapping[str, Any], whole: bool = False) -> None:
+    """Set tensors by name, all at once or not at all."""
+    if whole and (missing := [name for name in own if name not in values]):
+        raise ValueError(f"{action}: the file lacks {_some(missing)}; build the network and optimiser that saved it")
+    tensors = fitted(action, own, values)
+    _core.write([own[name] for name in tensors], list(tensors.values()))
+
+
+def _some(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(map(str, names[:8])) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def ratios(action: str, secret: Secret, names: Iterable[str]) -> dict[str, float]:
+    """The ratio of each weight that a secret applies to."""
+    names = list(names)
+    given = {} if secret is None else secret if isinstance(secret, Mapping) else dict.fromkeys(names, secret)
+    for name, ratio in given.items():
+        if name not in names:
+            raise ValueError(
+                f"{action}: there is no float weight called {name} to apply a ratio to; use {_some(names)}"
+            )
+        if not isinstance(ratio, (int, float, np.number)) or not math.isfinite(ratio) or ratio == 0:
+            raise ValueError(f"{action}: the secret ratio is {ratio!r}; use a finite number other than 0")
+    return {name: float(ratio) for name, ratio in given.items()}
+
+
+def narrowed(name: str, array: NDArray[Any], dtype: Any, ratio: float = 1.0) -> NDArray[Any]:
+    """A float weight times its ratio, in the dtype in which it is stored."""
+    with np.errstate(over="ignore"):
+        result = np.asarray(array.astype(np.float64) * ratio).astype(dtype)
+    if (np.isfinite(array) & ~np.isfinite(result)).any():
+        raise ValueError(
+            f"export: {name} reaches {abs(array).max() * abs(ratio):.3g}, which does not fit in {result.dtype}; "
+            "store it in a wider dtype, or use a smaller ratio"
+        )
+    return result
+
+
+def write_weights(
+    target: Target, weights: Mapping[str, Tensor], dtype: str | None, changeable: Iterable[str], obfuscate: Secret
+) -> None:
+    if dtype not in (None, "float16"):
+        raise ValueError(f'export: a weights file cannot hold weights={dtype!r}; use "float16" or None')
+    changeable = [changeable] if isinstance(changeable, str) else list(changeable)
+    if unknown := [name for name in changeable if name not in weights]:
+        raise ValueError(f"export: changeable names {_some(unknown)}, but the weights are {_some(weights)}")
+    floats = {name: x._peek() for name, x in weights.items() if x.dtype.kind == "f"}
+    scaled = ratios("export", obfuscate, floats)
+    stored = {name: Tensor(narrowed(name, x, dtype or x.dtype, scaled.get(name, 1))) for name, x in floats.items()}
+    write(target, {**weights, **stored}, kind="weights", changeable=changeable, obfuscated=list(scaled))
+
+
+def _checksum(arrays: Arrays, facts: Mapping[str, Any]) -> int:
+    checksum = zlib.crc32(json.dumps(facts, sort_keys=True).encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(json.dumps([name, arrays[name].dtype.name, arrays[name].shape]).encode(), checksum)
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return checksum
+
+
+def write(target: Target, tensors: Mapping[str, Tensor], **facts: Any) -> None:
+    import safetensors.numpy
+
+    arrays = {name: np.array(tensor._peek()) for name, tensor in tensors.items()}
+    facts = {"version": VERSION, "changeable": [name for name, x in tensors.items() if x.requires_grad], **facts}
+    description = json.dumps({**facts, "crc32": _checksum(arrays, facts)})
+    write_bytes(target, safetensors.numpy.save(arrays, {"mindgrad": description}))
+
+
+def write_bytes(target: Target, data: bytes) -> None:
+    """A path holds either its old contents or all of the new ones, whenever the process may end."""
+    if hasattr(target, "write"):
+        target.write(data)
+        return
+    path = os.path.realpath(target)
+    if not os.path.isdir(os.path.dirname(path)):
+        raise FileNotFoundError(f"cannot write {os.fspath(target)}: its folder does not exist; make that first")
+    temporary = f"{path}.{os.urandom(4).hex()}.partial"
+    try:
+        with open(temporary, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        if os.path.exists(temporary):
+            os.remove(temporary)
+
+
+def read(source: Target, secret: Secret = None) -> Stored:
+    if hasattr(source, "read"):
+        data, label = source.read(), "the buffer"
+    else:
+        with open(source, "rb") as file:
+            data, label = file.read(), os.fspath(source)
+    arrays, facts = _parse(data, label)
+    obfuscated = facts.get("obfuscated", [])
+    scaled = ratios("load", secret, obfuscated) if obfuscated else {}
+    if set(scaled) != set(obfuscated):
+        raise ValueError(f"load: in {label}, {_some(obfuscated)} are obfuscated; pass their ratio as secret=")
+    for name, ratio in scaled.items():
+        arrays[name] = narrowed(name, arrays[name], np.result_type(arrays[name], np.float32), 1 / ratio)
+    changeable = facts.get("changeable", list(arrays))
+    mixed = bool(facts.get("mixed_precision"))
+    return Stored(facts.get("kind", "weights"), arrays, changeable, facts.get("virtual_batch", 1), mixed)
+
+
+def _parse(data: bytes, label: str) -> tuple[Arrays, dict[str, Any]]:
+    import safetensors.numpy
+
+    try:
+        arrays = safetensors.numpy.load(data)
+        metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]).get("__metadata__") or {}
+        facts = dict(json.loads(metadata.get("mindgrad", "{}")))
+    except Exception as error:  # safetensors has errors of its own, and so has each kind of damage
+        raise ValueError(f"load: {label} is not a whole safetensors file ({error}); save it again") from error
+    if unusable := [name for name, array in arrays.items() if array.dtype not in NAMES]:
+        raise ValueError(
+            f"load: in {label}, {unusable[0]} is {arrays[unusable[0]].dtype}; store it as float32 or int64"
+        )
+    if "mindgrad" not in metadata:  # another program's weights
+        return arrays, {}
+    if isinstance(facts.get("version"), int) and facts["version"] > VERSION:
+        raise ValueError(f"load: {label} has format version {facts['version']}, past {VERSION}; upgrade mindgrad")
+    if facts.pop("crc32", None) != _checksum(arrays, facts) or not _well_formed(facts, arrays):
+        raise ValueError(f"load: {label} is damaged, as its contents do not match its checksum; save it again")
+    return arrays, facts
+
+
+def _well_formed(facts: dict[str, Any], arrays: Arrays) -> bool:
+    lists = facts.get("changeable", []), facts.get("obfuscated", [])
+    names_known = all(isinstance(names, list) and all(str(name) in arrays for name in names) for names in lists)
+    steps = facts.get("virtual_batch", 1)
+    return names_known and facts.get("kind") in ("session", "weights") and type(steps) is int and steps >= 1
