@@ -227,7 +227,8 @@ def with_backward_hooks(name: str, forward: Callable[..., Any], hook: Callable[.
         returned = returned if isinstance(returned, (tuple, list)) else (returned,)
         if len(returned) != len(grads):
             raise ValueError(
-                f"{culprit} returned {len(returned)} gradient(s) for {len(grads)} input(s); return one for each, or None"
+                f"{culprit} returned {len(returned)} gradient(s) for {len(grads)} input(s); "
+                "return one for each, or None"
             )
         changed = [checked(culprit, f"input {i}", *pair) for i, pair in enumerate(zip(returned, grads, strict=True))]
         return changed if any(g.requires_grad for g in changed) else sealed(culprit, grads, changed)

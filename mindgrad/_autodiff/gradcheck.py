@@ -42,7 +42,7 @@ def gradcheck(
                 output, *index = map(int, np.unravel_index(np.argmax(excess), excess.shape))
                 raise AssertionError(
                     f"gradcheck: derivative {current} of {name_of(fn)} is wrong for input {position}{index or ''}, at "
-                    f"output element {output}: the rules give {computed[(output, *index)]:.8g}, finite differences give "
+                    f"output element {output}: the rules give {computed[(output, *index)]:.8g}, differences give "
                     f"{estimated[(output, *index)]:.8g}; check the custom rules, or move away from a kink"
                 )
         function = _flattened(derivative)

@@ -37,7 +37,7 @@ def vjp(fn: Function, *inputs: Any, weights: Any = None, has_aux: bool = False) 
 
 
 def jvp(fn: Function, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`(fn(inputs), the Jacobian times v)`, and the extra with `has_aux`. Several inputs go in a tuple, as do their v."""
+    """`(fn(inputs), the Jacobian times v)`, and the extra with `has_aux`. Several inputs, and their v, are tuples."""
     if not isinstance(inputs, (tuple, list)):
         inputs, v = (inputs,), v if isinstance(v, tuple) and len(v) == 1 else (v,)
     forward = Forward("jvp", fn, inputs, {}, range(len(inputs)), has_aux)
@@ -56,7 +56,7 @@ def jvp(fn: Function, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, 
 
 
 def jacrev(fn: Function, grad_position: Any = 0, has_aux: bool = False) -> Function:
-    """A function that returns the Jacobian of `fn`, of shape `output.shape + input.shape`, one row per backward pass."""
+    """A function that returns the Jacobian of `fn`, of shape `output.shape + input.shape`, one row at a time."""
     return _jacobian("jacrev", _by_rows, fn, grad_position, has_aux)
 
 

@@ -190,7 +190,7 @@ class _Call:
 def _key_of(leaf: Any) -> Hashable:
     if isinstance(leaf, Tensor):
         return None
-    return (type(leaf), repr(leaf)) if isinstance(leaf, PLAIN) else id(leaf)
+    return (type(leaf).__name__, repr(leaf)) if isinstance(leaf, PLAIN) else id(leaf)
 
 
 def _copy_changes(made: Any, given: Any, originals: dict[int, Any]) -> Any:

@@ -35,7 +35,7 @@ def warn(growing: bool) -> None:
 
 
 def _keeping_line(frame: FrameType, growing: bool) -> tuple[int, str] | None:
-    """The statement, in a loop around the frame's line, that stores a tensor with a graph where it outlives the step."""
+    """The statement, in a loop around the frame's line, that makes a tensor's graph outlive its step."""
     import ast
     import linecache
 

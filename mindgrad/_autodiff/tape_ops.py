@@ -1,4 +1,4 @@
-"""A traced tape as one op. Its node keeps only its inputs: its rule runs the tape again, and then goes back through it."""
+"""A traced tape as one op. Its node keeps only its inputs: its rule runs the tape again, then goes back through it."""
 
 from __future__ import annotations
 
