@@ -115,7 +115,7 @@ def sections():
     engine = [name for name in callables if getattr(mg, name).__module__.startswith("mindgrad._autodiff")]
     yield "Differentiation and control", entries(mg, engine)
     yield "Observing and training", entries(mg, [name for name in callables if name not in tensors + engine])
-    as_methods = [name for name in sorted(catalogue.functions) if hasattr(mg.Tensor, name)]
+    as_methods = [name for name in sorted(catalogue.functions) if hasattr(mg.Tensor, name) and name != "where"]
     yield (
         "Tensors",
         [

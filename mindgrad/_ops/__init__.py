@@ -16,9 +16,9 @@ def _named(name: str) -> Any:
 
 def _by_name(op: Op) -> tuple[Any, ...]:
     """Ops are pickled and copied by name, as functions are, so that a Cell can hold one."""
-    if registry._entries.get(op.name) is not op:
-        raise TypeError(f"the op {op.name} has been redefined, so it cannot be pickled or copied; use the new one")
-    return _named, (op.name,)
+    if registry._entries.get(name := op.name) is not op:
+        raise TypeError(f"the op {name} has been redefined, so it cannot be pickled or copied; use the new one")
+    return _named, (name,)
 
 
 copyreg.pickle(Op, _by_name)

@@ -77,10 +77,23 @@ def _along(function: Callable[..., Any]) -> Method:
     return method
 
 
+def _accumulation(function: Callable[..., Any]) -> Method:
+    """`_along`, where a second argument of True or False is `keepdims`, as in both peers, and not NumPy's `dtype`."""
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 2 and isinstance(args[1], bool):
+            args = args[0], kwargs.pop("dtype", None), args[1]
+        return function(self, *args, **_respelled(kwargs)) if kwargs else function(self, *args)
+
+    method.__doc__ = function.__doc__
+    return method
+
+
 def _extreme(value: Callable[..., Any], position: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        both = kwargs.pop("return_indices", "dim" in kwargs)
         result = value(self, *args, **_respelled(kwargs))
-        return (result, position(self, *args, **_respelled(kwargs))) if "dim" in kwargs else result
+        return (result, position(self, *args, **_respelled(kwargs))) if both else result
 
     method.__doc__ = f"{value.__doc__} Called with `dim=`, it returns the values and their indices, as in PyTorch."
     return method
@@ -220,6 +233,35 @@ class TensorMethods(TensorProtocols):
             raise ValueError(f"chunk: the number of chunks must be positive, not {chunks}")
         return joining.split_by_size(self, max(-(-self.shape[axis] // chunks), 1), axis)
 
+    def narrow(self: Any, axis: builtins.int, start: builtins.int, length: builtins.int) -> _core.Tensor:
+        """`length` entries along `axis`, from `start` on."""
+        axis = axis_of("narrow", axis, self.shape)
+        if not 0 <= start <= start + length <= self.shape[axis]:
+            raise IndexError(f"narrow: {length} entries from {start} on do not fit axis {axis} of shape {self.shape}")
+        return slicing.narrow(self, axis, start, length)
+
+    def index_select(self, axis: builtins.int, index: Any) -> _core.Tensor:
+        """The entries at these indices along `axis`."""
+        return slicing.take(self, index, axis)
+
+    def expand_as(self, other: Any) -> _core.Tensor:
+        """This tensor repeated to fill the shape of `other`."""
+        return shapes.broadcast_to(self, other.shape)
+
+    def reshape_as(self, other: Any) -> _core.Tensor:
+        """The same values under the shape of `other`."""
+        return shapes.reshape(self, other.shape)
+
+    view_as = reshape_as
+
+    def type_as(self, other: Any) -> _core.Tensor:
+        """The same values in the dtype of `other`."""
+        return casts.astype(self, other.dtype)
+
+    def where(self, condition: Any, other: Any) -> _core.Tensor:
+        """This tensor where `condition` holds, and `other` elsewhere."""
+        return logic.where(condition, self, other)
+
     def masked_fill(self: Any, mask: Any, value: Any) -> _core.Tensor:
         """This tensor with `value` wherever `mask` holds."""
         return logic.where(mask, casts.in_dtype(value, self.dtype), self)
@@ -249,7 +291,8 @@ class TensorMethods(TensorProtocols):
     flip = rearranging.flip
     roll = rearranging.roll
     tile = rearranging.tile
-    repeat = rearranging.repeat
+    repeat = repeat_interleave = _along(rearranging.repeat)
+    t = shapes.matrix_transpose
     diagonal = rearranging.diagonal
     tril = rearranging.tril
     triu = rearranging.triu
@@ -291,9 +334,9 @@ class TensorMethods(TensorProtocols):
     matmul = mm = bmm = _method(products.matmul)
     dot = products.dot
 
-    sum = _along(reductions.sum)
-    mean = _along(reductions.mean)
-    prod = _along(reductions.prod)
+    sum = _accumulation(reductions.sum)
+    mean = _accumulation(reductions.mean)
+    prod = _accumulation(reductions.prod)
     max = _extreme(reductions.max, reductions.argmax)
     min = _extreme(reductions.min, reductions.argmin)
     amax = _along(reductions.max)
@@ -326,5 +369,5 @@ def install() -> None:
             setattr(_core.Tensor, name, member)
     for module in (elementwise, arithmetic, logic, activations, reductions, products, rearranging, shapes, slicing):
         for name in module.__all__:
-            if not hasattr(_core.Tensor, name) and name not in ("where", "meshgrid"):
+            if not hasattr(_core.Tensor, name) and name != "meshgrid":
                 setattr(_core.Tensor, name, _method(getattr(module, name)))

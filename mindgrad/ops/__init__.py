@@ -13,6 +13,7 @@ from mindgrad._ops import linalg as _linalg
 from mindgrad._ops import products as _products
 from mindgrad._ops import rearranging as _rearranging
 from mindgrad._ops import reductions as _reductions
+from mindgrad._ops import shapes as _shapes
 from mindgrad._ops.activations import elu, gelu, leaky_relu, log_softmax, relu, relu6, sigmoid, silu, softmax
 from mindgrad._ops.arithmetic import (
     add,
@@ -111,16 +112,10 @@ from mindgrad.ops._functions import (
     assign,
     assign_add,
     assign_sub,
-    avg_pool1d,
-    avg_pool2d,
-    bias_add,
     broadcast_to,
     cast,
     chunk,
-    conv1d,
-    conv2d,
     cumprod,
-    dense,
     depend,
     div,
     eye,
@@ -128,14 +123,19 @@ from mindgrad.ops._functions import (
     flip,
     full,
     gather,
+    gather_nd,
     index_select,
-    layer_norm,
+    lerp,
     linspace,
+    logdet,
     logsumexp,
     masked_fill,
+    masked_select,
     max,
     mean,
+    median,
     min,
+    narrow,
     nonzero,
     norm,
     normal,
@@ -149,7 +149,6 @@ from mindgrad.ops._functions import (
     randn_like,
     roll,
     shape,
-    softplus,
     sort,
     split,
     standard_normal,
@@ -162,6 +161,24 @@ from mindgrad.ops._functions import (
     unsqueeze,
     var,
     zeros,
+)
+from mindgrad.ops._layers import (
+    avg_pool1d,
+    avg_pool2d,
+    bias_add,
+    conv1d,
+    conv2d,
+    cosine_similarity,
+    dense,
+    glu,
+    hardsigmoid,
+    hardswish,
+    hardtanh,
+    layer_norm,
+    mish,
+    selu,
+    softplus,
+    softsign,
 )
 from mindgrad.ops._primitives import (
     Argmax,
@@ -191,10 +208,17 @@ sub = subtract
 mul = multiply
 neg = negative
 pow = _arithmetic.power
-remainder = _arithmetic.mod
+remainder = floor_mod = _arithmetic.mod
 clamp = clip
 select = where
-bmm = mm = matmul
+bmm = mm = mv = matmul
+true_divide = divide
+reduce_sum = sum
+reduce_mean = mean
+unbind = unstack
+gather_d = gather_elements
+t = _shapes.matrix_transpose
+tensor_split = _joining.array_split
 concat = cat = _joining.concatenate
 permute = transpose
 amax = _reductions.max
@@ -227,8 +251,10 @@ AssignSub = _plain("AssignSub", assign_sub)
 BiasAdd = _plain("BiasAdd", bias_add)
 Cast = _plain("Cast", cast)
 Cos = _plain("Cos", cos)
+CumSum = _plain("CumSum", cumsum)
 Div = _plain("Div", divide)
 Equal = _plain("Equal", equal)
+Erf = _plain("Erf", erf)
 Exp = _plain("Exp", exp)
 ExpandDims = _plain("ExpandDims", expand_dims)
 Flatten = _plain("Flatten", flatten)
@@ -245,16 +271,21 @@ OnesLike = _plain("OnesLike", ones_like)
 Pow = _plain("Pow", pow)
 RealDiv = _plain("RealDiv", divide)
 ReLU = _plain("ReLU", relu)
+Reciprocal = _plain("Reciprocal", reciprocal)
 Reshape = _plain("Reshape", reshape)
+Rsqrt = _plain("Rsqrt", rsqrt)
 Select = _plain("Select", where)
 Shape = _plain("Shape", shape)
 Sigmoid = _plain("Sigmoid", sigmoid)
 Sin = _plain("Sin", sin)
+Softplus = _plain("Softplus", softplus)
 Sqrt = _plain("Sqrt", sqrt)
 Square = _plain("Square", square)
+StopGradient = _plain("StopGradient", stop_gradient)
 Sub = _plain("Sub", sub)
 Tanh = _plain("Tanh", tanh)
 Tile = _plain("Tile", tile)
+TopK = _plain("TopK", topk)
 Transpose = _plain("Transpose", transpose)
 Zeros = _plain("Zeros", zeros)
 ZerosLike = _plain("ZerosLike", zeros_like)

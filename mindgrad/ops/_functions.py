@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from mindgrad._core import Tensor, as_tensor
 from mindgrad._ops import (
-    activations,
     arithmetic,
-    convolution,
     creation,
     indexing,
     joining,
@@ -24,9 +23,8 @@ from mindgrad._ops import (
     sorting,
 )
 from mindgrad._ops.axes import wholes
-from mindgrad._ops.casts import astype, floating, in_dtype
-from mindgrad._ops.convolution import padding_for
-from mindgrad._ops.dtypes import dtype_of, float32, float64, int32, int64
+from mindgrad._ops.casts import astype, in_dtype
+from mindgrad._ops.dtypes import bool_, dtype_of, float32, float64, int32, int64
 
 
 def _or_float32(dtype: Any) -> Any:
@@ -164,6 +162,15 @@ def min(input: Any, axis: int | None = None, keepdims: bool = False) -> tuple[Te
     return _chosen(as_tensor(input), reductions.argmin, axis, keepdims)
 
 
+def median(input: Any, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    """The middle element along `axis`, or the lower of the middle two, and its index."""
+
+    def position(x: Tensor, axis: int, _: bool) -> Tensor:
+        return sorting.argsort(x, axis).narrow(axis, (x.shape[axis] - 1) // 2, 1)
+
+    return _chosen(as_tensor(input), position, axis, keepdims)
+
+
 def argmax(input: Any, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The index of the first largest element."""
     return reductions.argmax(input, dim, keepdim)
@@ -297,6 +304,22 @@ def index_select(input: Any, axis: int, index: Any) -> Tensor:
     return slicing.take(input, index, axis)
 
 
+def gather_nd(input_x: Any, indices: Any) -> Tensor:
+    """The entries whose positions run along the last axis of `indices`."""
+    return as_tensor(input_x)[joining.unstack(indices, -1)]
+
+
+def masked_select(input: Any, mask: Any) -> Tensor:
+    """The elements where `mask` holds, along one axis."""
+    x = as_tensor(input)
+    return x[in_dtype(mask, bool_).broadcast_to(x.shape)]
+
+
+def narrow(input: Any, axis: int, start: int, length: int) -> Tensor:
+    """`length` entries along `axis`, from `start` on."""
+    return as_tensor(input).narrow(axis, start, length)
+
+
 def masked_fill(input_x: Any, mask: Any, value: Any) -> Tensor:
     """`value` wherever `mask` holds."""
     return as_tensor(input_x).masked_fill(mask, value)
@@ -308,7 +331,7 @@ def nonzero(input: Any, *, as_tuple: bool = False) -> Any:
     return indices if as_tuple else in_dtype(joining.stack(indices, 1), int64)
 
 
-# Arithmetic and layers
+# Arithmetic
 
 
 def cast(input: Any, dtype: Any) -> Tensor:
@@ -331,73 +354,15 @@ def addn(x: Sequence[Any]) -> Tensor:
     return in_dtype(stacked.sum(0), stacked.dtype)
 
 
-def softplus(input: Any, beta: float = 1) -> Tensor:
-    """log(1 + exp(beta · input)) / beta."""
-    return activations.softplus(input) if beta == 1 else activations.softplus(floating(input) * beta) / beta
+def lerp(input: Any, end: Any, weight: Any) -> Tensor:
+    """The point `weight` of the way from `input` to `end`."""
+    return arithmetic.add(input, arithmetic.subtract(end, input) * weight)
 
 
-def dense(input: Any, weight: Any, bias: Any = None) -> Tensor:
-    """`input @ weight.T + bias`."""
-    y = input @ as_tensor(weight).T
-    return y if bias is None else y + bias
-
-
-def bias_add(input_x: Any, bias: Any) -> Tensor:
-    """`bias` added along axis 1."""
-    x = as_tensor(input_x)
-    return x + shapes.reshape(bias, (-1,) + (1,) * (x.ndim - 2))
-
-
-def layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
-    """`input` standardised over its last axes, which must be `normalized_shape`, then scaled and shifted."""
-    x, last = floating(input), wholes("layer_norm", "normalized_shape", normalized_shape)
-    if x.shape[x.ndim - len(last) :] != last:
-        raise ValueError(f"layer_norm: the input's shape {x.shape} must end in the normalized_shape {last}")
-    y = activations.normalize(x, eps, tuple(range(x.ndim - len(last), x.ndim)))[0]
-    y = y if weight is None else y * weight
-    return y if bias is None else y + bias
-
-
-def conv1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    pad_mode: str = "valid",
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Tensor:
-    """A 1-D convolution. `padding` is used if `pad_mode` is "pad"."""
-    return convolution.conv1d(input, weight, bias, stride, padding_for("conv1d", pad_mode, padding), dilation, groups)
-
-
-def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    pad_mode: str = "valid",
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Tensor:
-    """A 2-D convolution. `padding` is used if `pad_mode` is "pad"."""
-    return convolution.conv2d(input, weight, bias, stride, padding_for("conv2d", pad_mode, padding), dilation, groups)
-
-
-def avg_pool1d(
-    input_x: Any, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, *, count_include_pad: bool = True
-) -> Tensor:
-    """The mean of each window, with stride 1 unless it is given."""
-    return convolution.avg_pool1d(input_x, kernel_size, stride, padding, count_include_pad=count_include_pad)
-
-
-def avg_pool2d(
-    input_x: Any, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, *, count_include_pad: bool = True
-) -> Tensor:
-    """The mean of each window, with stride 1 unless it is given."""
-    return convolution.avg_pool2d(input_x, kernel_size, stride, padding, count_include_pad=count_include_pad)
+def logdet(input: Any) -> Tensor:
+    """The logarithm of the determinant, or NaN if that is negative."""
+    sign, magnitude = linalg.slogdet(input)
+    return magnitude + logic.where(sign < 0, math.nan, sign * 0)
 
 
 # State

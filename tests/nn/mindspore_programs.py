@@ -230,13 +230,19 @@ for text in [
     "ops.MatMul(transpose_b=True)(x, x), ops.ReduceSum(True)(x, 0), ops.ReduceMean()(x), ops.ReduceMax()(x, 1)",
     "ops.Concat(1)((x, x)), ops.Split(1, 2)(x), ops.Softmax(0)(x), ops.Mul()(x, x), ops.Reshape()(x, (2, 6))",
     "ops.InsertGradientOf(ops.sin)(x * 2), x.sort(1)[0], x.gather(1, ints([[1], [0]]))",
+    "ops.selu(x), ops.mish(x), ops.softsign(x), ops.hardtanh(x * 2), ops.hardswish(x * 4), ops.hardsigmoid(x * 4)",
+    "ops.glu(x), ops.cosine_similarity(x, x * x), ops.lerp(x, x * x, 0.3), ops.median(x, 1), ops.narrow(x, 1, 1, 2)",
+    "ops.gather_nd(x, ints([[0, 1], [2, 2]])), ops.tensor_split(x, 3, 1)",
+    "ops.logdet(x @ x.T), ops.inverse(x @ x.T), ops.mv(x, x[0]), ops.t(x), ops.cumprod(x, 1), ops.TopK()(x, 2)",
+    "x.sum(1, True), x.mean(0, True), x.max(axis=1, return_indices=True), x.index_select(1, ints([0, 0]))",
+    "x.where(x > 0, x * 2), x.view_as(x.T), x[0].expand_as(x), x.repeat_interleave(2, 1)",
     "ops.mse_loss(x, x * x), ops.l1_loss(x, x * x), ops.cross_entropy(x, ints([0, 3, 3]))",
 ]:
     function(text)
 for text in [
     "ops.argmax(x, 1), ops.argmin(x), ops.argsort(x), ops.Argmax()(x), x.argmax(1), ops.nonzero(x > 0.5)",
     "ops.zeros((1, 2)), ops.ones(2, ms.int32), ops.eye(2), ops.arange(3), ops.arange(1.0, 2.0, 0.5)",
-    "ops.linspace(0, 1, 3)",
+    "ops.linspace(0, 1, 3), ops.masked_select(x, x > 0)",
     "ops.one_hot(ints([2, 0]), 3, data(), data(seed=1)), ops.full((2,), 1), ops.any(x > 0, 1), ops.all(x > 0)",
     "ops.clip_by_global_norm((x, x[0]), 0.5), ops.clip_by_global_norm((x,), 9.0), ops.clip_by_value((x, -x), 0, 0.5)",
     "ops.clip_by_norm([x[1], x[0]], 0.5), ops.clip_by_norm(x[0], 0.5, 1.0), ops.clip_by_norm(x, 9.0)",

@@ -163,3 +163,12 @@ def test_varying_shapes_skip_the_cache():
         mg.grad(net)(X[:rows])
     after = mg.cache_info()["bprop"]
     assert (after["direct"] - before["direct"], after["misses"]) == (3, before["misses"])
+
+
+def test_replacing_a_recurrent_weight_is_seen_by_jit():
+    net, x = nn.GRU(3, 1), mg.tensor(X[None])
+    traced = mg.jit(net)
+    for _ in range(3):
+        traced(x)
+    net.weight_ih_l0 = mg.Parameter(np.ones((3, 3), np.float32))
+    assert traced(x)[0].tolist() == net(x)[0].tolist()
