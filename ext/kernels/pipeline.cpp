@@ -80,6 +80,7 @@ int Pipeline::apply(Function function, std::span<const int> given, int64_t param
   }
   work_ += single ? 0 : work_of(function);
   const int result = emit(loop, operands, gives_bool(function) ? DType::Bool : dtype, single, parameter);
+  if (is_float(dtype) && !single && operands.size() == 2) stages_.back().function = function;
   return gives_bool(function) ? result : cast(result, stored);
 }
 
@@ -101,6 +102,32 @@ void Pipeline::total(int value, bool average, Layout layout) {
   totals_.push_back({int(outputs_.size()), computed, layout.dtype, average});
   outputs_.push_back(std::move(layout));
   ++work_;
+}
+
+void Pipeline::pair_up() {
+  std::vector<int> reads(values_.size());
+  std::vector<Stage*> makers(values_.size());
+  for (Stage& stage : stages_) {
+    for (int operand : stage.operands) {
+      if (operand >= 0) ++reads[operand];
+    }
+    if (stage.result >= 0 && values_[stage.result].output < 0) makers[stage.result] = &stage;
+  }
+  for (Stage& outer : stages_) {
+    for (int side = 0; side < 2 && outer.function != Function::Copy; ++side) {
+      const int middle = outer.operands[side], c = outer.operands[1 - side];
+      Stage* const inner = makers[middle];
+      if (!inner || inner->function == Function::Copy || reads[middle] != 1) continue;
+      const int a = inner->operands[0], b = inner->operands[1];
+      const Single single = values_[a].single ? Single::First : values_[b].single ? Single::Second : Single::Neither;
+      const Pair pair{inner->function, outer.function, single, side == 1, values_[c].single};
+      if (const Loop loop = routines().floats(values_[a].dtype).pair(pair)) {
+        outer = {loop, {a, b, c}, outer.result};
+        *inner = {};
+      }
+    }
+  }
+  std::erase_if(stages_, [](const Stage& stage) { return stage.operands[0] < 0; });
 }
 
 namespace {
@@ -268,6 +295,9 @@ class PipelineKernel final : public Kernel {
   std::vector<Pipeline::Total> totals_;
 };
 
-Plan Pipeline::finish() { return std::make_unique<PipelineKernel>(std::move(*this)); }
+Plan Pipeline::finish() {
+  pair_up();
+  return std::make_unique<PipelineKernel>(std::move(*this));
+}
 
 }  // namespace mg

@@ -39,6 +39,7 @@ class Pipeline {
     int result = -1;
     int walk = -1, total = -1;
     int64_t parameter = 0;
+    Function function = Function::Copy;  // noted only for those that might pair up
   };
   struct Total {
     int output;
@@ -49,6 +50,7 @@ class Pipeline {
   int emit(Loop loop, std::span<const int> operands, DType dtype, bool single, int64_t parameter = 0);
   int cast(int value, DType dtype);
   int spread(int value);
+  void pair_up();
 
   Shape shape_;
   int64_t size_, work_ = 0;

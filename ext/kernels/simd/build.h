@@ -6,6 +6,7 @@
 
 #include "kernels/simd/gather.h"
 #include "kernels/simd/loops.h"
+#include "kernels/simd/pairs.h"
 #include "kernels/simd/panel.h"
 #include "kernels/simd/sums.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 template <class T>
 constexpr FloatRoutines float_routines() {
-  return {sum_rows<T>, sum_columns<T>, max_rows<T>, kMultiplier<T>, kMultiplier<T>};
+  return {sum_rows<T>, sum_columns<T>, max_rows<T>, find_pair<T>, kMultiplier<T>, kMultiplier<T>};
 }
 
 constexpr Routines build_routines(const char* name) {

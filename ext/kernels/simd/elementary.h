@@ -17,14 +17,14 @@ struct Format;
 template <>
 struct Format<float> {
   using Bits = uint32_t;
-  static constexpr int fraction = 23, bias = 127, exp_terms = 7, log_terms = 4;
+  static constexpr int fraction = 23, bias = 127, exp_terms = 7, log_terms = 4, tanh_terms = 3;
   static constexpr float ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;  // n * ln2_high is exact
   static constexpr float saturation = 18, smallest_normal = 0x1p-126f;
 };
 template <>
 struct Format<double> {
   using Bits = uint64_t;
-  static constexpr int fraction = 52, bias = 1023, exp_terms = 13, log_terms = 10;
+  static constexpr int fraction = 52, bias = 1023, exp_terms = 13, log_terms = 10, tanh_terms = 8;
   static constexpr double ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
   static constexpr double saturation = 40, smallest_normal = 0x1p-1022;
 };
@@ -136,10 +136,24 @@ MG_INLINE T expm1_of(T x) {
   return with_sign(magnitude(x) > Format<T>::saturation ? e.value() - 1 : e.minus_one(), x);
 }
 
+struct TanhSeries {  // from tanh' = 1 - tanh²
+  static constexpr double term(int k) {
+    double sum = 0;
+    for (int i = 0; i < k; ++i) sum += term(i) * term(k - 1 - i);
+    return k ? -sum / (2 * k + 1) : 1;
+  }
+};
+
+// x = a + r with e^(2a) = 2^n, so tanh(a) = (2^n - 1) / (2^n + 1). The addition theorem brings in tanh(r).
 template <class T>
 MG_INLINE T tanh_of(T x) {
-  const T t = Exponential<T>(least(limits<T>().tanh, magnitude(x + x))).minus_one();
-  return with_sign(t / (t + 2), x);
+  constexpr T rounder = kRounder<T> + Format<T>::bias;
+  const T size = least(limits<T>().tanh, magnitude(x)), shifted = mul_add(size, T(2.8853900817779268), rounder);
+  const T r = mul_add(shifted - rounder, T(-0.34657359027997265), size), z = r * r;
+  const T small = mul_add(r * z, horner<TanhSeries, 1, Format<T>::tanh_terms>(z), r);
+  const T power = from_bits<T>(bits_of(shifted) << Format<T>::fraction), below = power - 1, above = power + 1;
+  const T result = mul_add(above, small, below) / mul_add(below, small, above);
+  return from_bits<T>(bits_of(result) | (bits_of(x) & bits_of(-T(0))));
 }
 
 template <class T>

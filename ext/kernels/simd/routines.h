@@ -20,6 +20,14 @@ using Loop = void (*)(const void* a, const void* b, const void* c, void* out, in
 // Which operand is a single value that stands for all n. Only Copy and binary functions take one.
 enum class Single : uint8_t { Neither, First, Second };
 
+// out[i] = outer(inner(a[i], b[i]), c[i]): two sums or products of floats in one loop, each rounded as it is alone.
+struct Pair {
+  Function inner, outer;
+  Single inner_single;
+  bool swapped;  // it is outer(c[i], inner(a[i], b[i]))
+  bool single_c;
+};
+
 // c[i, j] = sum over k of a[i, k] * b[k, j], added to addend[i, j] if there is one. Strides count elements.
 struct Panel {
   const void* a;
@@ -42,6 +50,7 @@ struct FloatRoutines {
   void (*sum_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // columns <= kBlock
   void (*sum_columns)(const void* x, int64_t rows, int64_t columns, int64_t stride, void* out);
   void (*max_rows)(const void* x, int64_t rows, int64_t columns, void* out);  // may overlook NaN
+  Loop (*pair)(Pair pair);                                                    // null for most pairs
   Multiplier narrow, wide;  // the same but with AVX-512, and even then they give the same bits
 };
 
@@ -65,7 +74,7 @@ const Routines& routines();
 // a compiler that knows them clamps with comparisons and blends in the place of one instruction.
 template <class T>
 struct Limits {
-  T exp, tanh, erf;  // tanh's is on 2x
+  T exp, tanh, erf;
 };
 extern const Limits<float> kFloat32Limits;
 extern const Limits<double> kFloat64Limits;

@@ -62,6 +62,8 @@ struct Vector;
     static MG_INLINE Vector load(const T* x) { return {prefix##_loadu_##suffix(x)}; }              \
     MG_INLINE void store(T* out) const { prefix##_storeu_##suffix(out, value); }                   \
     MG_INLINE Vector operator+(Vector b) const { return {prefix##_add_##suffix(value, b.value)}; } \
+    MG_INLINE Vector operator-(Vector b) const { return {prefix##_sub_##suffix(value, b.value)}; } \
+    MG_INLINE Vector operator*(Vector b) const { return {prefix##_mul_##suffix(value, b.value)}; } \
     MG_INLINE Vector max(Vector b) const { return {prefix##_max_##suffix(value, b.value)}; }       \
     MG_INLINE Vector plus_product(Vector a, Vector b) const {                                      \
       return {prefix##_fmadd_##suffix(a.value, b.value, value)};                                   \
@@ -105,6 +107,12 @@ struct Vector {
   MG_INLINE void store(T* out) const { std::memcpy(out, &value, sizeof value); }
   MG_INLINE Vector operator+(Vector b) const {
     return each([&](int i) { return value[i] + b.value[i]; });
+  }
+  MG_INLINE Vector operator-(Vector b) const {
+    return each([&](int i) { return value[i] - b.value[i]; });
+  }
+  MG_INLINE Vector operator*(Vector b) const {
+    return each([&](int i) { return value[i] * b.value[i]; });
   }
   MG_INLINE Vector max(Vector b) const {
     return each([&](int i) { return greatest<T>(value[i], b.value[i]); });
