@@ -36,6 +36,7 @@ SLOPES = {
     "max with NaN": (mg.max, [1, NAN], [0, 1]),
     "logsumexp beside a masked row": (lambda x: mg.logsumexp(x, 1)[0], [[0, 0], [-INF, -INF]], [[0.5, 0.5], [0, 0]]),
     "logaddexp of impossibles": (lambda x: mg.logaddexp(mg.logaddexp(x[0], x[1]), x[2]), [-INF, -INF, 0], [0, 0, 1]),
+    "selu on both sides": (mg.ops.selu, [-1, 1], [1.7580993408473768 / np.e, 1.0507009873554805]),
     "hypot at 0": (lambda x: mg.hypot(x[0], x[1]), [0, 0], [0, 0]),
     "std of equals": (mg.std, [0.1, 0.1, 0.1], [0, 0, 0]),
     "var far from 0": (mg.var, [1e9, 1e9 + 2], [-1, 1]),
