@@ -27,6 +27,9 @@ constexpr int kMaxThreads = 256, kMaxDefaultThreads = 8, kTasksPerThread = 4;
 // Long enough to bridge the Python between two kernels, and short enough not to fight BLAS's threads for the cores.
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 
+// A caller that gives its core away may not get it back for milliseconds, so it holds on for about a task's length.
+constexpr int kCallerPauses = 8192, kHelperPauses = 128;
+
 int default_thread_count() {
   int cores = int(std::thread::hardware_concurrency());
 #ifdef __linux__
@@ -40,8 +43,8 @@ std::atomic<int> wanted_threads{default_thread_count()};
 
 // Waits a moment for `ready`, and gives the core away now and then in case it is what holds the others up.
 template <class Ready>
-bool spin(Ready ready) {
-  for (int i = 0; i < 128; ++i) {
+bool spin(int pauses, Ready ready) {
+  for (int i = 0; i < pauses; ++i) {
     if (ready()) return true;
 #if defined(__x86_64__) || defined(_M_X64)
     _mm_pause();
@@ -67,7 +70,7 @@ class Pool {
       wake_.notify_all();
     }
     while (work(true)) continue;
-    while (!spin([&] { return finished_.load(std::memory_order_acquire) == tasks; })) continue;
+    while (!spin(kCallerPauses, [&] { return finished_.load(std::memory_order_acquire) == tasks; })) continue;
     const std::exception_ptr error = std::move(error_);
     error_ = nullptr;
     taken_.store(false, std::memory_order_release);
@@ -115,7 +118,7 @@ class Pool {
     const auto needed = [&] { return any(unclaimed_.load()) && number < thread_count(); };
     for (;;) {
       const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-      while (!spin(needed)) {
+      while (!spin(kHelperPauses, needed)) {
         if (std::chrono::steady_clock::now() < deadline) continue;
         std::unique_lock lock(mutex_);
         ++sleepers_;
