@@ -1,5 +1,8 @@
 """Whatever the passes do, the optimised tape must give the very bits of the plain path."""
 
+import itertools
+import operator
+
 import numpy as np
 import pytest
 from kernels.native import assert_identical, draw
@@ -110,3 +113,20 @@ def check_plan(tape):
         live = sorted((offset, offset + size) for _, offset, size, first, last in plan.arena if first <= step <= last)
         assert all(end <= start for (_, end), (start, _) in zip(live, [*live[1:], (plan.arena_bytes, 0)], strict=False))
     assert not {value for value, *_ in plan.arena} & {*tape.outputs, *tape.inputs}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_two_fused_operations_round_as_numpy_does_one_at_a_time(dtype):
+    rng = np.random.default_rng(0)
+    arithmetic = [operator.add, operator.sub, operator.mul]
+    for inner, outer, side in itertools.product(arithmetic, arithmetic, [1, -1]):
+
+        def formula(a, b, c, inner=inner, outer=outer, side=side):
+            return outer(*[inner(a, b), c][::side])
+
+        compiled = mg.jit(formula)
+        for shapes in itertools.product([(), (75,)], repeat=3):
+            arrays = [draw(rng, shape, dtype) for shape in shapes]
+            for _ in range(5):
+                got = compiled(*map(mg.tensor, arrays))
+            assert_identical(got.numpy(), np.asarray(formula(*arrays)))
