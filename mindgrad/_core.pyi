@@ -26,7 +26,15 @@ class Tensor(TensorMethods):
     requires_grad: bool
     _sliced: bool  # free for indexing to mark its results with
     def __init__(
-        self, data: Any, dtype: DTypeLike | None = None, requires_grad: bool = False, name: str | None = None
+        self,
+        data: Any = ...,
+        dtype: DTypeLike | None = None,
+        requires_grad: bool = False,
+        name: str | None = None,
+        *,
+        shape: Any = ...,
+        init: Any = None,
+        input_data: Any = ...,
     ) -> None: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -145,8 +153,13 @@ def bind_operator(op: Op) -> None:
     """Tell the core which op is "add", "cast", "identity" and so on."""
 
 def grad_enabled() -> bool: ...
-def set_grad_enabled(enabled: bool) -> bool:
-    """Returns the setting before. It is per thread."""
+
+class GradMode:
+    """Sets whether this thread records gradients, for the length of a `with` block."""
+
+    def __init__(self, enabled: bool) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *error: object) -> None: ...
 
 def tracing() -> bool:
     """Whether this thread is inside a `jit`, `recompute` or train-session trace."""

@@ -41,6 +41,23 @@ void check_root(const Value& output, bool seeded) {
   }
 }
 
+// The block of a `with` statement. Python may interrupt a method written in Python before its first line, but not
+// these.
+struct GradMode {
+  bool enabled;
+  std::vector<bool> before;
+
+  void enter() {
+    before.push_back(state().grad_enabled);
+    state().grad_enabled = enabled;
+  }
+  void exit(const py::args&) {
+    if (before.empty()) return;
+    state().grad_enabled = before.back();
+    before.pop_back();
+  }
+};
+
 // One `grad` call, while its function runs.
 class Level {
  public:
@@ -124,14 +141,10 @@ py::dict cache_counts() {
 PyObject* grad_enabled(PyObject*, PyObject*) { return PyBool_FromLong(state().grad_enabled); }
 PyObject* tracing(PyObject*, PyObject*) { return PyBool_FromLong(state().trace != nullptr); }
 PyObject* observing(PyObject*, PyObject*) { return PyBool_FromLong(state().observed()); }
-PyObject* set_grad_enabled(PyObject*, PyObject* enabled) {
-  return PyBool_FromLong(std::exchange(state().grad_enabled, enabled == Py_True));
-}
 
 PyMethodDef hot_functions[] = {{"grad_enabled", grad_enabled, METH_NOARGS},
                                {"tracing", tracing, METH_NOARGS},
                                {"observing", observing, METH_NOARGS},
-                               {"set_grad_enabled", set_grad_enabled, METH_O},
                                {}};
 
 }  // namespace
@@ -172,6 +185,10 @@ PyObject* tensor_backward(PyObject* self, PyObject* const* arguments, Py_ssize_t
 void bind_autodiff(py::module_& module) {
   using py::arg;
   PyModule_AddFunctions(module.ptr(), hot_functions);
+  py::class_<GradMode>(module, "GradMode")
+      .def(py::init<bool>())
+      .def("__enter__", &GradMode::enter)
+      .def("__exit__", &GradMode::exit);
   py::class_<Level>(module, "Level")
       .def(py::init())
       .def_readonly("id", &Level::id)

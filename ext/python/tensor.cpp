@@ -74,14 +74,21 @@ Foreign checked_name(py::handle name) {
 }
 
 int initialise(PyObject* self, PyObject* arguments, PyObject* keywords) {
-  static const char* names[] = {"data", "dtype", "requires_grad", "name", nullptr};
-  PyObject *data, *dtype = Py_None, *name = Py_None;
+  // The last three are MindSpore's.
+  static const char* names[] = {"data", "dtype", "requires_grad", "name", "shape", "init", "input_data", nullptr};
+  PyObject *data = nullptr, *dtype = Py_None, *name = Py_None, *shape = nullptr, *init = Py_None;
   int requires_grad = 0;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|OpO:Tensor", const_cast<char**>(names), &data, &dtype,
-                                   &requires_grad, &name)) {
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OOpO$OOO:Tensor", const_cast<char**>(names), &data, &dtype,
+                                   &requires_grad, &name, &shape, &init, &data)) {
     return -1;
   }
   return guarded(-1, [&] {
+    if (!data == !shape) throw Error(Error::Type, "Tensor: takes either data or a shape, as in Tensor([1.0, 2.0])");
+    py::object made;
+    if (shape) {
+      made = py::handle(self).attr("_from_shape")(py::handle(shape), py::handle(dtype), py::handle(init));
+      data = made.ptr();
+    }
     TensorObject& tensor = tensor_in(self);
     tensor.name = checked_name(name);
     Value value;

@@ -51,6 +51,8 @@ Ref<Node> Node::make_leaf(Type* type) {
 
 // A loop, not recursion: the chain may be millions of nodes long.
 void Node::destroy(Node* node) {
+  constexpr uint64_t kHuge = 2'000'000;
+  const uint64_t before = live_nodes;
   node->next_to_die = nullptr;
   while (node) {
     Node* next = node->next_to_die;
@@ -67,6 +69,7 @@ void Node::destroy(Node* node) {
     pool::give(node, bytes);
     node = next;
   }
+  if (before > live_nodes + kHuge) pool::trim();  // a runaway loop's memory is not worth keeping for the next
 }
 
 Foreign& Node::hooks(uint32_t output) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <new>
 #include <string>
+#include <vector>
 
 #include "tensor/error.h"
 
@@ -53,10 +54,44 @@ void trim_to(size_t idle) {
   }
 }
 
+struct Slab {
+  char* start;
+  size_t step, idle;
+};
+auto& slabs = *new std::vector<Slab>;
+
+// Frees the slabs in which every block is idle. It allocates nothing, since it may run when nothing is left.
+void trim_slabs() {
+  const std::less<const void*> before;
+  std::sort(slabs.begin(), slabs.end(), [&](const Slab& a, const Slab& b) { return before(a.start, b.start); });
+  const auto slab_of = [&](const void* block) -> Slab& {
+    const auto precedes = [&](const void* address, const Slab& slab) { return before(address, slab.start); };
+    return *--std::upper_bound(slabs.begin(), slabs.end(), block, precedes);
+  };
+  const auto unused = [](const Slab& slab) { return slab.idle == kSlab / slab.step; };
+  for (Slab& slab : slabs) slab.idle = 0;
+  for (Idle* list : small) {
+    for (Idle* block = list; block; block = block->next) ++slab_of(block).idle;
+  }
+  for (Idle*& list : small) {
+    for (Idle** place = &list; *place;) {
+      if (unused(slab_of(*place))) {
+        pop(*place);
+      } else {
+        place = &(*place)->next;
+      }
+    }
+  }
+  for (const Slab& slab : slabs) {
+    if (unused(slab)) ::operator delete(slab.start, kAlignment);
+  }
+  std::erase_if(slabs, unused);
+}
+
 void* from_system(size_t bytes) {
   ++totals.system_allocations;
   if (void* block = ::operator new(bytes, kAlignment, std::nothrow)) return block;
-  trim_to(0);
+  trim();
   if (void* block = ::operator new(bytes, kAlignment, std::nothrow)) return block;
   throw Error(Error::Memory, "there is no memory left for " + std::to_string(bytes) +
                                  " more bytes; use smaller tensors, or drop those that are no longer needed");
@@ -71,6 +106,7 @@ void* take(size_t bytes) {
     Idle*& list = small[step / 16];
     if (!list) {
       char* slab = static_cast<char*>(from_system(kSlab));
+      slabs.push_back({slab, step, 0});
       for (size_t index = kSlab / step; index-- > 0;) push(list, slab + index * step);
     }
     return pop(list);
@@ -103,6 +139,7 @@ void give(void* block, size_t bytes) noexcept {
 
 void trim() {
   trim_to(0);
+  trim_slabs();
   totals.peak = totals.live;
 }
 

@@ -11,7 +11,7 @@ constexpr size_t kSmall = 256;  // blocks above this size are aligned to 64 byte
 
 void* take(size_t bytes);  // throws Error::Memory
 void give(void* block, size_t bytes) noexcept;
-void trim();  // returns the idle large blocks to the system
+void trim();  // returns idle memory to the system
 
 struct Counts {
   size_t live = 0, idle = 0, peak = 0;  // bytes in large blocks

@@ -56,23 +56,24 @@ def _random_state() -> tuple[Any, ...]:
 
 
 class Watch:
-    """Notes which functions run on this thread between `start` and `stop`, and whether they draw random numbers."""
+    """Notes which functions run during a call, and whether they draw random numbers."""
 
     def __init__(self) -> None:
         self.functions: dict[CodeType, dict[str, Any]] = {}
         self.drew_numbers = False
-        self._profiler = sys.getprofile()
-        self._random = _random_state()
 
-    def start(self) -> None:
-        sys.setprofile(self._on_event)
-
-    def stop(self) -> None:
-        if hasattr(self._profiler, "enable"):  # cProfile's is not a function that can be set again
-            self._profiler.enable()  # type: ignore[union-attr]
-        else:
-            sys.setprofile(self._profiler)
-        self.drew_numbers = _random_state() != self._random
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        profiler: Any = sys.getprofile()
+        # cProfile's is not a function that can be set again.
+        restore = getattr(profiler, "enable", None) or functools.partial(sys.setprofile, profiler)
+        before = _random_state()
+        try:
+            sys.setprofile(self._on_event)
+            result = function(*args)
+        finally:
+            restore()
+        self.drew_numbers = _random_state() != before
+        return result
 
     def _on_event(self, frame: FrameType, event: str, _: Any) -> None:
         if event == "call":

@@ -6,27 +6,16 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, cast
 
-from mindgrad._core import grad_enabled, set_grad_enabled
+from mindgrad._core import GradMode
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class _Mode:
+class _Mode(GradMode):
     _enabled: ClassVar[bool]
 
     def __init__(self) -> None:
-        self._before: list[bool] = []
-
-    def __enter__(self) -> None:
-        self._before.append(grad_enabled())
-        try:
-            set_grad_enabled(self._enabled)
-        except BaseException:  # an interrupt here would skip __exit__
-            set_grad_enabled(self._before[-1])
-            raise
-
-    def __exit__(self, *error: object) -> None:
-        set_grad_enabled(self._before.pop())
+        GradMode.__init__(self, self._enabled)
 
     def __call__(self, function: _Function) -> _Function:
         @functools.wraps(function)

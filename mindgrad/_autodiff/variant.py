@@ -40,14 +40,12 @@ class Variant:
             arguments.append(own.setdefault(id(tensor), trace.argument(tensor)))
         try:
             trace.enter()
-            watch.start()
-            result = call(arguments)
+            result = watch.call(call, arguments)
             written = trace.written
             # A weight's new value is no function of the weight, though its handle keeps the weight's node.
             new_values = [stop_gradient(handle) if handle._leaf_id else handle for handle in written]
         finally:
             trace.leave()
-            watch.stop()
 
         leaves, self.structure = flatten(result)
         self.leaves = [_TENSOR if isinstance(leaf, Tensor) else leaf for leaf in leaves]
