@@ -11,7 +11,8 @@ namespace mg {
 
 namespace {
 
-constexpr size_t kMostForSearch = 8192;  // placing by size takes quadratic time
+constexpr size_t kMostComparisons = size_t{1} << 27;  // placing with hindsight takes quadratic time
+constexpr int kRounds = 8;
 
 // Memory for one value, and for those that are written over it in turn. Both ends of its life count.
 struct Block {
@@ -94,11 +95,10 @@ size_t place_in_time(std::vector<Block>& blocks, size_t& peak) {
 }
 
 // With hindsight: each block in turn takes the lowest offset that is free for all its life.
-template <class Before>
-size_t place_lowest(std::vector<Block>& blocks, Before before) {
+size_t place_lowest(const std::vector<Block*>& order) {
   std::vector<Block> placed;  // by offset
   size_t highest = 0;
-  for (Block* block : ordered(blocks, before)) {
+  for (Block* block : order) {
     size_t offset = 0;
     for (const Block& other : placed) {
       if (other.offset >= offset + block->bytes) break;
@@ -126,10 +126,18 @@ size_t place(std::vector<Block>& blocks) {
       [](const Block& a, const Block& b) { return a.last > b.last; },
   };
   size_t peak = 0, best = place_in_time(blocks, peak);
+  size_t patience = kMostComparisons / (blocks.size() * blocks.size() + 1);
+  const size_t good = peak + peak / 32;
   for (Before before : orders) {
-    if (best <= peak + peak / 50 || blocks.size() > kMostForSearch) break;
+    if (!patience || best <= good) break;
     std::vector<Block> trial = blocks;
-    if (const size_t bytes = place_lowest(trial, before); bytes < best) best = bytes, blocks = std::move(trial);
+    std::vector<Block*> order = ordered(trial, before);
+    for (int round = 0; round < kRounds && patience && best > good; ++round, --patience) {
+      if (const size_t bytes = place_lowest(order); bytes < best) best = bytes, blocks = trial;
+      // Those that stuck out choose first next time.
+      std::stable_partition(order.begin(), order.end(),
+                            [&](const Block* block) { return block->offset + block->bytes > good; });
+    }
   }
   return best;
 }
