@@ -1,6 +1,7 @@
 """Whole programs from a seed, written once for both mindgrad and PyTorch."""
 
 import contextlib
+import math
 import random
 from dataclasses import dataclass
 
@@ -230,7 +231,7 @@ class Program:
         for step in self.steps:
             recent = values[max(-len(values), -r.randint(1, 3))]
             result = step(on, random.Random(r.random()), recent, r.choice(values))
-            values.append(result if np.prod(result.shape) < 40_000 else result.mean())
+            values.append(result if math.prod(result.shape) < 40_000 else result.mean())
         used = [values[-1], r.choice(values), inputs[0]]
         return sum(on.cast(on.xp.sin(value), on.float64).sum() for value in used)
 

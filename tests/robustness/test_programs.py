@@ -60,6 +60,8 @@ def check(seed):
 
     def agree(way, results, expected, exactly):
         for got, want in zip(results, expected, strict=True):
+            if got.shape == want.shape and got.tobytes() == want.tobytes():
+                continue
             if exactly:
                 assert_array_equal(got, want, f"{way}, seed {seed}", strict=True)
             else:

@@ -48,7 +48,7 @@ def _arg(op: str) -> Translation:
     return position
 
 
-def _formula(formula: Callable[..., str]) -> Translation:
+def _formula(formula: Any) -> Translation:
     """`formula(node, constant, *inputs)`, where constants take the first input's dtype."""
     return lambda graph, out, *inputs: formula(graph.node, lambda c: graph.constant(c, inputs[0].dtype), *inputs)
 
