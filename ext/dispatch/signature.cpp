@@ -89,6 +89,7 @@ void plan(Signature& signature) {
 void infer_from_body(Signature& signature) {
   const Tape& body = *signature.op->body;
   body.check_inputs(signature.inputs);
+  expect_repeats(*signature.op->body);
   for (uint32_t output : body.outputs) signature.outputs.push_back(body.types[output]);
 }
 

@@ -6,7 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "kernels/threads.h"
 #include "tensor/error.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 namespace mg::pool {
 
@@ -97,6 +102,18 @@ void* from_system(size_t bytes) {
                                  " more bytes; use smaller tensors, or drop those that are no longer needed");
 }
 
+// The first touch of each fresh page is a fault, and those take longer than most kernels. Asking for many pages at once
+// is quicker. If the system refuses, the faults still do the job.
+void map_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+  constexpr uintptr_t kPiece = 64 << 10;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(block), first = start / kPiece + 1;
+  parallel_for(int64_t((start + bytes) / kPiece) - int64_t(first), kPiece, [&](int64_t begin, int64_t end) {
+    madvise(reinterpret_cast<void*>((first + begin) * kPiece), (end - begin) * kPiece, MADV_POPULATE_WRITE);
+  });
+#endif
+}
+
 }  // namespace
 
 void* take(size_t bytes) {
@@ -121,6 +138,7 @@ void* take(size_t bytes) {
     const size_t needed = totals.live + size, peak = std::max(totals.peak, needed);
     trim_to(peak + peak / 2 + kSlack - needed);
     block = from_system(size);
+    map_pages(block, bytes);
   }
   totals.live += size;
   totals.peak = std::max(totals.peak, totals.live);
