@@ -171,7 +171,7 @@ Loop float_loop(Function function, Single single) {
     MG_UNARY(IsInf, Bool(magnitude(x) == T(INFINITY)));
     MG_UNARY(IsFinite, Bool(magnitude(x) < T(INFINITY)));
     MG_BINARY(Div, a / b);
-    MG_BINARY(Pow, MG_LIBM(pow, a, b));
+    MG_BINARY(Pow, b == T(0.5) && a > 0 ? MG_LIBM(sqrt, a) : MG_LIBM(pow, a, b));
     default:
       return nullptr;
   }
