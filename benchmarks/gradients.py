@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from timing import best_times, figure, print_table, time_once
+from timing import best_times, figure, print_table, speed_up, time_once
 
 import mindgrad as mg
 
@@ -115,7 +115,7 @@ def measure(work: Workload) -> tuple[dict[str, float], dict[str, float]]:
 def comparison(times: dict[str, float], peer: str, ours: str, unit: float) -> list[str]:
     if peer not in times:
         return ["not installed", figure(times[ours] / unit), ""]
-    return [figure(times[peer] / unit), figure(times[ours] / unit), f"{times[peer] / times[ours]:.1f}×"]
+    return [figure(times[peer] / unit), figure(times[ours] / unit), speed_up(times[peer], times[ours])]
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from timing import best_times, figure, print_table
+from timing import best_times, figure, print_table, speed_up
 
 import mindgrad as mg
 from mindgrad import nn
@@ -82,7 +82,7 @@ def main() -> None:
     rows = []
     for model in [cnn, transformer]:
         theirs, ours = best_times(steps_of(model(np.random.default_rng(0)))).values()
-        rows.append([model.__name__, figure(theirs * 1e3), figure(ours * 1e3), f"{theirs / ours:.1f}×"])
+        rows.append([model.__name__, figure(theirs * 1e3), figure(ours * 1e3), speed_up(theirs, ours)])
     print_table("Milliseconds for a training step:", ["Model", "PyTorch", "mindgrad", "Speed-up"], rows)
 
 

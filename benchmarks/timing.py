@@ -31,6 +31,10 @@ def figure(number: float) -> str:
     return f"{float(f'{number:.3g}'):,g}" if number < 1e5 else f"{float(f'{number:.3g}'):,.0f}"
 
 
+def speed_up(theirs: float, ours: float) -> str:
+    return f"{theirs / ours:.{1 if theirs < 10 * ours else 0}f}×"
+
+
 def print_table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
     print(f"\n{title}\n\n| {' | '.join(header)} |\n|---|{'---:|' * (len(header) - 1)}", flush=True)
     for row in rows:

@@ -37,7 +37,9 @@ def test_an_element_has_the_same_bits_in_every_shape_of_tile(dtype):
     a[3, 7], b[9, 2] = np.inf, np.nan
     whole = run("matmul", [a, b])
     assert np.isfinite(np.delete(np.delete(whole, 3, 0), 2, 1)).all()
-    for rows, columns in list(itertools.product(range(1, 16), [*range(1, 36), 48, 64, 139]))[1:]:  # 1 by 1 is summed as a vector is
+    for rows, columns in list(itertools.product(range(1, 16), [*range(1, 36), 48, 64, 139]))[
+        1:
+    ]:  # 1 by 1 is summed as a vector is
         assert_identical(run("matmul", [a[-rows:], b[:, -columns:]]), whole[-rows:, -columns:])
 
 
