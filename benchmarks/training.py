@@ -83,7 +83,9 @@ def allocations_per_step(name: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         library = str(Path(folder) / "counter.so")
         subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=COUNTER, text=True, check=True)
-        return float(subprocess.check_output([sys.executable, __file__, name], env={**os.environ, "LD_PRELOAD": library}))
+        return float(
+            subprocess.check_output([sys.executable, __file__, name], env={**os.environ, "LD_PRELOAD": library})
+        )
 
 
 def row(name: str) -> list[str]:

@@ -4,7 +4,8 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from mindgrad import common, dtype, linalg, nn, ops
+from mindgrad import _locate  # noqa: F401  # isort: skip
+from mindgrad import common, context, dtype, linalg, nn, ops
 from mindgrad._autodiff.control import GRAPH_MODE, PYNATIVE_MODE, cache_info, clear_cache, set_context, sync
 from mindgrad._autodiff.gradcheck import gradcheck
 from mindgrad._autodiff.jacobians import hessian, jacfwd, jacrev, jvp, vjp
@@ -59,6 +60,7 @@ __all__ = [
     "cache_info",
     "clear_cache",
     "common",
+    "context",
     "dtype",
     "enable_grad",
     "explore",

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import array
 import functools
 import operator
 import os
 import random
 import sys
+import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import CellType, CodeType, FrameType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LAYERS = _PACKAGE + "nn" + os.sep
 _LIBRARIES = ("numpy", "mindgrad", "builtins", *sys.stdlib_module_names)
+_CHANGING = (list, dict, set, deque, bytearray, array.array, MappingProxyType, weakref.ref, np.ndarray, CellType)
 _MISSING = object()
 
 Lookup = Callable[[str, Any], Any]
@@ -41,12 +44,14 @@ def same_value(a: Any, b: Any) -> bool:
 def _contents(holder: Any) -> list[Any]:
     if isinstance(holder, np.ndarray):
         return [holder.shape, holder.dtype, holder.tobytes()]
+    if isinstance(holder, weakref.ref):
+        return [holder()]
     if isinstance(holder, CellType):
         try:
             return [holder.cell_contents]
         except ValueError:
             return []
-    return [*holder, *holder.values()] if isinstance(holder, dict) else list(holder)
+    return [*holder, *holder.values()] if isinstance(holder, Mapping) else list(holder)
 
 
 def _random_state() -> tuple[Any, ...]:
@@ -167,7 +172,7 @@ class Guards:
         if id(item) in self._seen or item is _MISSING or isinstance(item, (*PLAIN, Tensor, Op, Unguarded)):
             return
         self._seen[id(item)] = item
-        if isinstance(item, (list, dict, set, deque, bytearray, np.ndarray, CellType)):
+        if isinstance(item, _CHANGING):
             self._guard_contents(name, item)
         elif isinstance(item, (tuple, frozenset)):
             self._visit(name, item)
