@@ -117,8 +117,8 @@ void map_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
 }  // namespace
 
 void* take(size_t bytes) {
-  if (!kRecycle) return from_system(bytes);
   if (bytes <= kSmall) {
+    if (!kRecycle) return from_system(bytes);
     const size_t step = (bytes + 15) / 16 * 16;
     Idle*& list = small[step / 16];
     if (!list) {
@@ -137,7 +137,7 @@ void* take(size_t bytes) {
     // Idle blocks of other sizes may add half to the most that was ever in use, and no more.
     const size_t needed = totals.live + size, peak = std::max(totals.peak, needed);
     trim_to(peak + peak / 2 + kSlack - needed);
-    block = from_system(size);
+    block = from_system(kRecycle ? size : bytes);
     map_pages(block, bytes);
   }
   totals.live += size;
@@ -146,10 +146,10 @@ void* take(size_t bytes) {
 }
 
 void give(void* block, size_t bytes) noexcept {
-  if (!kRecycle) return ::operator delete(block, kAlignment);
-  if (bytes <= kSmall) return push(small[(bytes + 15) / 16], block);
+  if (bytes <= kSmall) return kRecycle ? push(small[(bytes + 15) / 16], block) : ::operator delete(block, kAlignment);
   const size_t size_class = class_of(bytes), size = bytes_of(size_class);
   totals.live -= size;
+  if (!kRecycle) return ::operator delete(block, kAlignment);
   totals.idle += size;
   push(large[size_class], block);
   if (totals.idle > kMostIdle) trim_to(kMostIdle);

@@ -15,7 +15,7 @@ from mindgrad._core import Tensor, as_tensor
 from mindgrad._train import checkpoints
 from mindgrad._train.checkpoints import Secret, Target
 from mindgrad._train.names import input_names, named_outputs
-from mindgrad._train.stage import Callback, Stage, restoring, trace
+from mindgrad._train.stage import PARTS, Callback, Stage, restoring, trace
 from mindgrad._train.step import Step
 from mindgrad.nn import Cell, Optimizer
 
@@ -300,8 +300,14 @@ class TrainSession:
 
     def _explore(self) -> Any:
         stage = self._stage(self._kind(), self._example("explore"))
+        step = self._step
+        names = {id(tensor): name.rpartition("/")[2] for name, tensor in (step.weights() | step.state()).items()}
+        inputs = [*self.inputs.items(), *((names.get(id(tensor)), tensor) for tensor in stage.inputs)]
+        title = f"TrainSession of {type(step.net).__name__} with {type(step.optimizer).__name__}"
+        scales = (self._scales or [(self.steps, self.loss_scale)]) if step.mixed else []
         # Looked up by name, because training does not otherwise know that anything draws it.
-        return importlib.import_module("mindgrad.widgets").SessionView(self, stage)
+        view = importlib.import_module("mindgrad.widgets").SessionView
+        return view(title, stage.tape, PARTS, inputs, len(self._batch), self.steps, scales)
 
     def __repr__(self) -> str:
         step, mode = self._step, "training" if self._training else "eval"

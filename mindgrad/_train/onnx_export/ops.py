@@ -48,7 +48,7 @@ def _arg(op: str) -> Translation:
     return position
 
 
-def _formula(formula: Any) -> Translation:
+def _formula(formula: Callable[..., str]) -> Translation:
     """`formula(node, constant, *inputs)`, where constants take the first input's dtype."""
     return lambda graph, out, *inputs: formula(graph.node, lambda c: graph.constant(c, inputs[0].dtype), *inputs)
 
@@ -59,7 +59,7 @@ _SAME = """add:Add sub:Sub mul:Mul div:Div pow:Pow neg:Neg abs:Abs sign:Sign sqr
     maximum:Max minimum:Min equal:Equal less:Less less_equal:LessOrEqual greater:Greater greater_equal:GreaterOrEqual
     isnan:IsNaN isinf:IsInf matmul:MatMul det:Det identity:Identity stop_gradient:Identity"""
 TRANSLATIONS |= {ours: _same(theirs) for ours, theirs in (pair.split(":") for pair in _SAME.split())}
-_SHORT: dict[str, Translation] = {
+_SHORT: dict[str, Any] = {
     "logical_not": _logical("Not"),
     "logical_and": _logical("And"),
     "logical_or": _logical("Or"),
