@@ -6,6 +6,7 @@ The same answers fill a live widget, an offline page and a static picture.
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from mindgrad._draw import inspector, plots, reports, scenes
 from mindgrad._draw.boxes import Json
 from mindgrad._draw.cards import Cards, is_adjustable, json_number
-from mindgrad._draw.levels import ROOT, levels
+from mindgrad._draw.levels import ROOT, levels, title_of
 from mindgrad._runs import cost, what_if
 from mindgrad._runs.compare import same
 from mindgrad._runs.diagnose import Finding, diagnose
@@ -27,7 +28,8 @@ from mindgrad._runs.wording import NOT_KEPT, brief, byte_size, count, duration, 
 if TYPE_CHECKING:
     from mindgrad._runs.recording import Moment
 
-_MOST_SLOTS = 24  # rows of one level
+_FEW_SLOTS = 12  # past this, those inside folded boxes are only counted
+_MOST_SLOTS = 40  # rows of one level
 _MOST_FREED = 8
 _TAPE_ROWS = 300
 
@@ -96,7 +98,12 @@ class Answers:
         facts = [count(steps.forward, "op")] + [count(len(snapshot.slots), "slot")] * bool(len(snapshot.bprop))
         return {
             "title": printable(
-                shortened(" ".join(source.text.split()) if source and source.text else snapshot.label(last), 120)
+                shortened(
+                    " ".join(source.text.split()).removeprefix("return ")
+                    if source and source.text
+                    else snapshot.label(last),
+                    120,
+                )
             ),
             "status": self.status,
             "reason": printable(snapshot.reason),
@@ -121,20 +128,52 @@ class Answers:
         ids = self.levels.outline.ids(group)
         slots = snapshot.slots if key == ROOT else self._slots_of(ids)
         freed = cost.freed(snapshot, ids) if len(snapshot.bprop) else []
+        boxes = {box["node"] for box in self[f"forward:{key}"]["boxes"] if "span" not in box}
+        drawn = [id_ for id_ in freed if id_ in boxes]
+        listed, folded = (slots, []) if len(slots) <= _FEW_SLOTS else self._fold_slots(key, slots, boxes)
         return {
             "crumbs": [crumb | {"title": printable(str(crumb["title"]))} for crumb in self.levels.crumbs(key)],
             "span": [group.start, group.stop],
-            "forward": scenes.forward_scene(snapshot, key),
+            "forward": self[f"forward:{key}"],
             "bprop": scenes.backward_scene(snapshot, snapshot.bprop, key),
-            "slots": [self._slot_row(slot) for slot in slots[:_MOST_SLOTS]],
+            "slots": [self._slot_row(slot) for slot in listed[:_MOST_SLOTS]],
+            "foldedSlots": folded,
+            "moreSlots": max(len(listed) - _MOST_SLOTS, 0),
             "slotCount": len(slots),
-            "slotBytes": byte_size(
-                sum(nbytes(snapshot.forward.held(edge)) for edge in {slot.source for slot in slots})
-            ),
-            "freed": [{"node": id_, "label": printable(snapshot.label(id_))} for id_ in freed[:_MOST_FREED]],
+            "slotBytes": self._bytes_of(slots),
+            "freed": [{"node": id_, "label": printable(snapshot.label(id_))} for id_ in drawn[:_MOST_FREED]],
             "freedCount": len(freed),
             "freedBytes": byte_size(sum(nbytes(held) for id_ in freed for held in snapshot.forward.outputs[id_])),
         }
+
+    def _bytes_of(self, slots: list[Slot]) -> str:
+        return byte_size(sum(nbytes(self.snapshot.forward.held(edge)) for edge in {slot.source for slot in slots}))
+
+    def _fold_slots(self, key: str, slots: list[Slot], drawn: set[int]) -> tuple[list[Slot], list[Json]]:
+        """The slots of values that are drawn at this level, and one row for the rest in each folded box."""
+        groups = [(unit.key, unit.item) for unit in self.levels.units(key) if isinstance(unit.item, Group)]
+        starts, listed, inside = [group.start for _, group in groups], [], dict[int, list[Slot]]()
+        for slot in slots:
+            at = self.levels.at.get(slot.source[0], -1)
+            index = bisect_right(starts, at) - 1
+            if index < 0 or at >= groups[index][1].stop or slot.source[0] in drawn:
+                listed.append(slot)
+            else:
+                inside.setdefault(index, []).append(slot)
+        return listed, [
+            {
+                "title": printable(title_of(group)),
+                "opens": f"level:{key}" + ".0" * (group.kind == "loop"),
+                "span": [group.start, group.stop],
+                "count": count(len(inside[index]), "slot"),
+                "bytes": self._bytes_of(inside[index]),
+            }
+            for index in sorted(inside, reverse=True)
+            for key, group in [groups[index]]
+        ]
+
+    def _ask_forward(self, key: str) -> Json:
+        return scenes.forward_scene(self.snapshot, key)
 
     def _slots_of(self, ids: list[int]) -> list[Slot]:
         """Those that these ops fill, and those that their rules read."""
@@ -148,16 +187,17 @@ class Answers:
     def _slot_row(self, slot: Slot) -> Json:
         row, new = replacement(self.snapshot, slot), self.snapshot.bprop.held((slot.id, 0))
         unchanged = slot.old is not None and same(slot.old, new) and rms(new) is not None
-        unseen = NOT_KEPT if self.status == "replayed" else None
+        old = (NOT_KEPT if self.status == "replayed" else None) if slot.old is None else brief(slot.old)
+        alike = old == brief(new)
         return {
             "slot": row.slot,
             "node": row.node,
             "opInfo": printable(row.op_info),
             "name": printable(shortened(self.snapshot.forward.names.get(row.node, ""), 24)),
             "index": row.index,
-            "old": None if unchanged else unseen if slot.old is None else brief(slot.old),
+            "old": None if alike or new.dtype.kind == "O" else old,
             "new": brief(new),
-            "same": unchanged,
+            "remark": "same" if unchanged else "changed" if alike and rms(new) is not None else None,
             "bytes": byte_size(row.nbytes),
         }
 

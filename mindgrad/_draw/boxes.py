@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from mindgrad._draw.layout import Layout, Rectangle, Sketch, along, inside, lay_out
+from mindgrad._draw.layout import BAND_TITLE, Layout, Rectangle, Sketch, along, inside, lay_out
 
 Json = dict[str, Any]
 
-_MARGIN = 10
+_MARGIN = 12
 _PADDING = 16
 _NUMBER = 50  # room for any number that `brief` gives
 _ONE_LINE, _LINE = 24, 14
@@ -70,18 +70,18 @@ def text_width(text: str, size: int, bold: bool = False) -> float:
 
 
 def scene_of(boxes: list[Box], edges: list[tuple[int, int]], frames: dict[str, Json]) -> Json:
-    """Lay the boxes out. `frames` describes, by key, those that the boxes name."""
+    """Lay the boxes out. `frames` describes, by key, the bands that the boxes name."""
     if not boxes:
         return {"width": 0, "height": 0, "boxes": [], "edges": [], "frames": []}
-    members = {key: tuple(at for at, box in enumerate(boxes) if box.frame == key) for key in frames}
-    framed = [key for key in frames if members[key]]
+    starts = [at for at, box in enumerate(boxes) if at == 0 or box.frame != boxes[at - 1].frame]
+    bands = tuple((at, boxes[at].frame is not None) for at in starts) if any(box.frame for box in boxes) else ()
     sides = ("input", "constant", "slot", "port", "more")
     # The first box, or the seed, heads the spine although it is a leaf.
     weights = [1 if boxes[source].role in sides and "heads" not in boxes[source].extra else 8 for source, _ in edges]
     sketch = Sketch(
         tuple(box.size for box in boxes),
         tuple((*edge, weight) for edge, weight in zip(edges, weights, strict=True)),
-        tuple((int(text_width(frames[key]["title"], 11)) + 1, members[key]) for key in framed),
+        bands,
     )
     layout, labels, (left, top, width, height) = _arranged(
         sketch, tuple(int(text_width(box.shape, 11)) for box in boxes)
@@ -105,7 +105,11 @@ def scene_of(boxes: list[Box], edges: list[tuple[int, int]], frames: dict[str, J
             {"from": source, "to": target, "points": [round(v, 1) for x, y in points for v in (x - left, y - top)]}
             for (source, target), points in zip(edges, layout.edges, strict=True)
         ],
-        "frames": [frames[key] | placed(at) for key, at in zip(framed, layout.frames, strict=False)],
+        "frames": [
+            frames[key] | placed((left + 4, above - BAND_TITLE - 5, width - 8, below - above + BAND_TITLE + 19))
+            for (at, _), (above, below) in zip(bands, layout.bands, strict=False)
+            if (key := boxes[at].frame)
+        ],
     }
 
 
@@ -114,7 +118,6 @@ def _arranged(sketch: Sketch, label_widths: tuple[int, ...]) -> tuple[Layout, li
     """Each shape goes beside the edge that leaves its box, on the side where it is crossed least."""
     layout = lay_out(sketch)
     ink = [point for curve in layout.edges for point in along(curve)]
-    ink += [(left + dx, top + 8) for left, top, _, _ in layout.frames for dx in range(4, 64, 4)]
     labels: list[Rectangle | None] = []
     for (left, top, width, height), label in zip(layout.boxes, label_widths, strict=True):
         if not label:
@@ -125,7 +128,8 @@ def _arranged(sketch: Sketch, label_widths: tuple[int, ...]) -> tuple[Layout, li
         starts = (middle + 6, middle - 6 - label, middle + 22, middle - 22 - label)
         places = [(round(start), top + height + 2, label, 12) for start in starts]
         labels.append(min(places, key=lambda place: sum(inside(point, place, 1) for point in near)))
-    every = [*layout.boxes, *layout.frames, *filter(None, labels), *((x, y, 0, 0) for x, y in ink)]
+    every = [*layout.boxes, *filter(None, labels), *((x, y, 0, 0) for x, y in ink)]
+    every += [(every[0][0], above - BAND_TITLE, 110, below - above + BAND_TITLE + 8) for above, below in layout.bands]
     left, top = round(min(box[0] for box in every)) - _MARGIN, round(min(box[1] for box in every)) - _MARGIN
     right, bottom = max(box[0] + box[2] for box in every), max(box[1] + box[3] for box in every)
     return layout, labels, (left, top, round(right) + _MARGIN - left, round(bottom) + _MARGIN - top)

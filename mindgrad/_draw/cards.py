@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import PurePath
 
 from mindgrad._draw.boxes import Json
+from mindgrad._draw.labels import role_of
 from mindgrad._draw.levels import levels
-from mindgrad._draw.scenes import held_gradients
 from mindgrad._runs.formulas import Formulas
 from mindgrad._runs.graph import Node, Source
 from mindgrad._runs.snapshot import Snapshot
@@ -93,6 +93,7 @@ class Cards:
             "error": printable(snapshot.error[1]) if snapshot.error and failed else None,
             "hasRules": node.id in snapshot.rules,
             "makesOps": bool(made),
+            "fills": [slot.id for slot in snapshot.saved.get(node.id, [])[:64]],
             "reads": sorted({source for op in made for source in bprop[op].inputs if bprop[source].op == "slot"}),
         }
 
@@ -105,14 +106,14 @@ class Cards:
         last = (steps.of_rule[shares[-1].node], brief(grad))
         if len(shares) > _MOST_SUMS:
             return [(steps.of_rule[shares[0].node], "adding"), last]
-        return [*((steps.of_rule[s.node], brief(self.formulas.running_total(edge, s))) for s in shares[:-1]), last]
+        return [*((steps.of_rule[s.node], brief(self.formulas.running_total(s))) for s in shares[:-1]), last]
 
     def _backward(self, node: Node) -> Json:
         snapshot, steps = self.snapshot, self.steps
         assert node.origin is not None
         members = node.graph.members.get(node.id, (node.id,))
         origins = list(dict.fromkeys(snapshot.bprop[member].origin for member in members[:64]))
-        holds = held_gradients(snapshot).get(members[-1])
+        role = role_of(snapshot, members[-1])
         if node.op == "slot":
             step = 0 if snapshot.forward[node.origin].is_leaf else self.levels.at[node.origin] + 1
         elif node.op == "input":
@@ -121,7 +122,7 @@ class Cards:
             step = 0 if node.is_leaf else steps.of_rule.get(node.origin, len(steps.nodes))
         return {
             "origins": origins,
-            "holds": holds and holds[0],
+            "holds": role and role.edge[0],
             "members": list(members[:64]) if node.id in node.graph.members else None,
             "gradient": node.op not in ("slot", "constant") and self._flows(members[-1]),
             "step": step,

@@ -14,6 +14,7 @@ from mindgrad._runs.wording import count, shortened
 
 ROOT = "0"
 _FLAT_OPS = 12  # this many are shown unfolded
+_FEW_UNITS = 3
 _ROOMY_UNITS = 12  # Cells open in place while the level stays within this many boxes
 
 
@@ -29,11 +30,9 @@ class Levels:
     def __init__(self, snapshot: Snapshot) -> None:
         self.outline = outline(snapshot)
         self._units: dict[str, list[Unit]] = {}
-        self._first_use: dict[int, int] = {}
-        for at, id_ in enumerate(snapshot.forward.op_ids):
-            for source, _ in snapshot.forward.inputs[id_]:
-                self._first_use.setdefault(source, at)
-        self.at = self._first_use | self.outline.positions  # a leaf counts as being where it is first used
+        inputs, positions = snapshot.forward.inputs, self.outline.positions
+        # A leaf counts as being where it is first used.
+        self.at = {source: at for id_, at in reversed(positions.items()) for source, _ in inputs[id_]} | positions
 
     def group(self, key: str) -> Group:
         group = self.outline.root
@@ -85,7 +84,8 @@ def levels(snapshot: Snapshot) -> Levels:
 
 def title_of(group: Group) -> str:
     if group.scope:
-        return shortened(group.scope.name, 22)
+        name, kind = group.scope.name, group.scope.kind
+        return shortened(f"{kind} {name}" if name.isdigit() else name, 22)
     return f"loop ×{len(group.items):,}" if group.kind == "loop" else f"ops {group.start:,}–{group.stop - 1:,}"
 
 
@@ -93,7 +93,9 @@ def detail_of(group: Group, snapshot: Snapshot) -> str:
     """What is inside, in a few words."""
     if group.scope:
         kind = group.scope.kind.partition(":")[0]
-        return ("" if kind == group.scope.name else f"{shortened(kind, 20)} · ") + count(len(group), "op")
+        return ("" if kind in (*title_of(group).split(), "part") else f"{shortened(kind, 20)} · ") + count(
+            len(group), "op"
+        )
     if group.kind != "loop":
         return count(len(group), "op")
     body, forward = group.items[0], snapshot.forward
@@ -110,19 +112,29 @@ def _units(top: Group, key: str) -> list[Unit]:
     units = _opened(Unit(key, top), framed=False)
     while groups := [unit for unit in units if isinstance(unit.item, Group)]:
         cells = [unit for unit in groups if isinstance(unit.item, Group) and unit.item.kind == "cell"]
-        # Neighbours open together or not at all, but a Cell that is most of the level, such as the model, always may.
-        main = [unit for unit in cells if isinstance(unit.item, Group) and 2 * len(unit.item) > len(top)]
+        # Neighbours open together or not at all, but the model may open alone, beside its loss.
+        main = [unit for unit in cells if _is_model(unit.item, top, alone=len(units) <= _FEW_UNITS)][:1]
         for chosen in [groups] if len(top) <= _FLAT_OPS else [main, cells]:
             keys = {unit.key for unit in chosen}
             opened = [
                 part for unit in units for part in (_opened(unit, unit not in main) if unit.key in keys else [unit])
             ]
-            if chosen and (len(opened) <= _ROOMY_UNITS or (chosen is main and len(units) <= 3)):
+            if chosen and (len(opened) <= _ROOMY_UNITS or (chosen is main and len(units) <= _FEW_UNITS)):
                 units = opened
                 break
         else:
             break
     return units
+
+
+def _is_model(item: Item, top: Group, alone: bool) -> bool:
+    assert isinstance(item, Group)
+    if item.scope and item.scope.kind == "part":
+        return False
+    has_layers = any(isinstance(inner, Group) for inner in item.items)
+    return (4 if alone and has_layers else 2) * len(item) > len(top) and (
+        has_layers or len(item) <= _ROOMY_UNITS or len(item) == len(top)
+    )
 
 
 def _opened(unit: Unit, framed: bool) -> list[Unit]:

@@ -18,7 +18,7 @@ from mindgrad._draw.levels import ROOT
 from mindgrad._draw.picture import picture_of
 from mindgrad._draw.svg import svg_of
 
-_MOST_ANSWERS = 16_000
+_MOST_ANSWERS = 12_000
 _TAPE_ROWS = 3_000
 _MOST_NODES = 400  # whose tensors can be inspected
 _MOST_LEVELS = 24  # that can be coloured, or seen optimised
@@ -39,6 +39,15 @@ def page_of(answers: Answers) -> str:
         picture=svg_of(picture_of(answers)),
         data=_packed(found),
     )
+
+
+def stand_in(picture: str) -> str:
+    """HTML that is invisible everywhere but in JupyterLab, under a widget whose kernel has gone.
+
+    JupyterLab does not fall back on a widget's own picture when it reopens a notebook; it prints an error.
+    """
+    template = Template((assets.STATIC / "stand-in.html").read_text(encoding="utf-8"))
+    return template.substitute(picture=base64.b64encode(picture.encode()).decode())
 
 
 def _keys(answers: Answers) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from mindgrad._draw.answers import Answers
 from mindgrad._draw.boxes import SPARK_HEIGHT, Json, text_width
 from mindgrad._draw.levels import ROOT
-from mindgrad._runs.wording import shortened
+from mindgrad._runs.wording import count, shortened
 
 INK, FAINT, LINE, EDGE, PAPER, WASH = "#1d2430", "#5d6775", "#d5dae1", "#8b95a3", "#ffffff", "#f4f6f8"
 VALUE, VALUE_WASH, GRADIENT, BAD, BAD_WASH = "#0b5fb0", "#eaf3fc", "#a84a00", "#b3174f", "#fdeef3"
@@ -61,11 +61,11 @@ class Picture(NamedTuple):
     shapes: list[Shape]
 
 
-def picture_of(answers: Answers) -> Picture:
+def picture_of(answers: Answers, first_pane: str = "Forward") -> Picture:
     run = answers["run"]
     level = answers[f"level:{ROOT if run['focus'] is None else answers.levels.home(run['focus'])}"]
     panes = [
-        ("Forward", level["forward"]["width"], level["forward"]["height"], list(_scene(answers, level["forward"])))
+        (first_pane, level["forward"]["width"], level["forward"]["height"], list(_scene(answers, level["forward"])))
     ]
     if run["backward"]:
         rows = list(_slots(level))
@@ -73,7 +73,7 @@ def picture_of(answers: Answers) -> Picture:
         panes.append(
             ("Bprop", level["bprop"]["width"], level["bprop"]["height"], list(_scene(answers, level["bprop"])))
         )
-    widths = [max(width + 2 * _PADDING, 200 if run["backward"] else 560) for _, width, _, _ in panes]
+    widths = [max(width + 2 * _PADDING, 200 if run["backward"] else 680) for _, width, _, _ in panes]
     width = sum(widths)
 
     status = "failed" if run["error"] else run["status"]
@@ -144,13 +144,13 @@ def _box(box: Json, card: Json) -> Iterator[Shape]:
     if box["numbers"] == "none":
         return
     color = BAD if card.get("bad") else GRADIENT if card.get("gradient") else VALUE
-    y += 14 * (box["numbers"] != "inline")
+    y = 16 if box["numbers"] == "inline" else y + 14
     if box["numbers"] == "pair":
         yield Text(8, y, card["value"], color, 11)
         if "grad" in card:
             yield Text(width - 8, y, f"∇ {card['grad']}", BAD if card.get("badGrad") else GRADIENT, 11, anchor="end")
     elif title or "subtitle" in box:
-        yield Text(width - 8, y, card["value"], color, 11, anchor="end")
+        yield Text(width - 8 - 14 * ("opens" in box and y == 16), y, card["value"], color, 11, anchor="end")
     else:
         yield Text(width / 2, y, card["value"], color, 11, anchor="middle")
     if "caption" in box:
@@ -169,7 +169,7 @@ def _slots(level: Json) -> Iterator[Shape]:
     for row in level["slots"]:
         yield Line(0, y + 7, (0, 0, _MAP_WIDTH, 0))
         y += _ROW
-        change = f"{row['old']} → {row['new']}" if row["old"] else row["new"] + " (same)" * row["same"]
+        change = f"{row['old']} → {row['new']}" if row["old"] else f"{row['remark'] or ''} {row['new']}".strip()
         info = row["opInfo"] + (f" [{row['index']}]" if row["index"] else "")
         room = value_x - text_width(change, 12) - text_width(info, 11) - 12
         name = shortened(row["name"], max(2, int(room / 7)))
@@ -177,12 +177,17 @@ def _slots(level: Json) -> Iterator[Shape]:
         yield Text(text_width(name, 12, True) + 4 * bool(name), y, info, FAINT, 11)
         yield Text(value_x, y, change, VALUE, anchor="end")
         yield Text(_MAP_WIDTH, y, row["bytes"], FAINT, 11, anchor="end")
-    more = level["slotCount"] - len(level["slots"])
-    notes = [f"and {more:,} more slots"] * bool(more) + ["No rule needs a forward value."] * (not level["slots"])
-    if level["freed"]:
-        names = ", ".join(item["label"] for item in level["freed"]) + ", …" * (
-            level["freedCount"] > len(level["freed"])
-        )
-        notes += textwrap.wrap(f"No rule needs these, so they were freed ({level['freedBytes']}): {names}", 52)
+    for row in level["foldedSlots"]:
+        yield Line(0, y + 7, (0, 0, _MAP_WIDTH, 0))
+        y += _ROW
+        yield Text(0, y, row["title"], bold=True)
+        yield Text(value_x, y, row["count"], FAINT, anchor="end")
+        yield Text(_MAP_WIDTH, y, row["bytes"], FAINT, 11, anchor="end")
+    more = level["moreSlots"]
+    notes = [f"and {more:,} more slots"] * bool(more) + ["No rule needs a forward value."] * (not level["slotCount"])
+    if level["freedCount"]:
+        names, more = ", ".join(item["label"] for item in level["freed"]), level["freedCount"] - len(level["freed"])
+        names += (f" and {more:,} more" if names else count(more, "result")) * bool(more)
+        notes += textwrap.wrap(f"Freed, as no rule needs them ({level['freedBytes']}): {names}", 52)
     for index, note in enumerate(notes):
         yield Text(0, y + 26 + 15 * index, note, FAINT, 11)

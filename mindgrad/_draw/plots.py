@@ -14,13 +14,13 @@ from mindgrad._runs import cost, flow
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.values import Array
 from mindgrad._runs.what_if import Sweep
-from mindgrad._runs.wording import printable
+from mindgrad._runs.wording import printable, shortened
 
 if TYPE_CHECKING:
     from mindgrad._runs.recording import Moment
 
 _MOST_POINTS = 400
-_MOST_CURVES = 6
+_MOST_CURVES = 4
 _MOST_BARS = 16
 
 
@@ -31,16 +31,17 @@ class Series:
     ys: Sequence[float]
     role: Literal["value", "gradient", "other"] = "value"
     nodes: Sequence[int] = ()  # what a click on each point selects
+    extents: Sequence[tuple[float, float]] = ()  # in a map, the width and the height of the block at each point
 
 
 @dataclass(frozen=True)
 class Plot:
-    """Lines, a histogram, or a bar for each of `labels`."""
+    """Lines, a histogram, a map of blocks, or a bar for each of `labels`."""
 
     title: str
     x_label: str
     series: list[Series]
-    style: Literal["lines", "bars", "histogram"] = "lines"
+    style: Literal["lines", "bars", "histogram", "map"] = "lines"
     log: bool = False
     unit: Literal["", "bytes", "seconds"] = ""
     labels: list[str] = field(default_factory=list)
@@ -52,6 +53,7 @@ class Plot:
                 "label": printable(one.label),
                 "role": one.role,
                 "nodes": list(one.nodes),
+                "extents": list(one.extents),
                 "xs": [json_number(x) for x in one.xs],
                 "ys": [json_number(y) for y in one.ys],
             }
@@ -83,7 +85,7 @@ def flow_plots(snapshot: Snapshot) -> list[Plot]:
     if weights := flow.weight_sizes(snapshot):
         ids, sizes = zip(*weights, strict=True)
         series = Series("gradient", range(len(ids)), sizes, "gradient", ids)
-        labels = [snapshot.label(id_) for id_ in ids]
+        labels = [shortened(snapshot.label(id_), 32) for id_ in ids]
         plots.append(Plot("Gradient size of each input", "", [series], "bars", log=True, labels=labels))
     return plots
 
@@ -93,6 +95,8 @@ def training_plots(history: Sequence[Moment]) -> list[Plot]:
         return []
     history = history[:: len(history) // _MOST_POINTS + 1]
     losses, names = [moment.loss for moment in history], list(history[-1].gradients)
+    if len(names) > _MOST_CURVES:
+        names = [name for name in names if not name.endswith("bias")] or names
     names = [names[round(index)] for index in np.linspace(0, len(names) - 1, min(len(names), _MOST_CURVES))]
     gradients = [
         Series(name, [m.number for m in moments], [m.gradients[name] for m in moments], "gradient")

@@ -84,16 +84,13 @@ def problems_report(snapshot: Snapshot, findings: Sequence[Finding]) -> Json:
         links = [{"node": link.id, "text": printable(_chain_word(snapshot, link))} for link in blamed.chain]
         if len(links) > _MOST_LINKS:
             links[5:-3] = [{"node": None, "text": f"{len(links) - 8:,} more"}]
-        operands = [node.graph[source] for source in node.inputs[:4]]
+        links.append({"node": None, "text": printable(blamed.result[0].lower() + blamed.result[1:])})
+        operands = [node.graph.held(edge) for edge in node.edges[:4]]
         blocks += [
             {"kind": "heading", "text": printable(blamed.result)},
             text(f"{blamed.cause}."),
             {"kind": "chain", "links": links},
-            *(
-                [text("Its inputs: " + ", ".join(_chain_word(snapshot, one) for one in operands) + ".")]
-                if operands
-                else []
-            ),
+            *([text("Its inputs: " + " and ".join(spelled(held) for held in operands) + ".")] if operands else []),
             text(blamed.cure, "cure"),
         ]
     if others := [finding for finding in findings if finding.kind != "nonfinite"]:
@@ -112,13 +109,10 @@ def problems_report(snapshot: Snapshot, findings: Sequence[Finding]) -> Json:
 
 def _chain_word(snapshot: Snapshot, node: Node) -> str:
     if node.origin is None:
-        return f"{snapshot.label(node.id)} {brief(node.outputs[0])}"
-    whose = (
-        f"slot {snapshot.label(node.origin)}"
-        if node.op == "slot"
-        else f"{node.op} in the rule of {snapshot.op_info(node.origin)}"
-    )
-    return f"{node.name or node.op if node.op in ('input', 'constant') else whose} {brief(node.outputs[0])}"
+        return snapshot.place(node.id)
+    if node.op == "slot":
+        return f"slot {snapshot.label(node.origin)}"
+    return node.name or f"{node.op} in the rule of {snapshot.op_info(node.origin)}"
 
 
 def flow_report(snapshot: Snapshot, history: Sequence[Moment]) -> Json:
@@ -137,7 +131,7 @@ def check_report(snapshot: Snapshot) -> Json:
     rows = [
         row(
             verdict.node.id,
-            snapshot.place(verdict.node.id),
+            _rule_name(snapshot, verdict.node),
             snapshot.label(verdict.node.inputs[verdict.input]),
             *("" if value is None else number(value, 6) for value in (verdict.rule, verdict.numeric)),
             verdict.result + (f": {verdict.note}" if verdict.note else ""),
@@ -152,6 +146,11 @@ def check_report(snapshot: Snapshot) -> Json:
         ],
         "marks": [verdict.node.id for verdict in verdicts if verdict.result == "wrong"],
     }
+
+
+def _rule_name(snapshot: Snapshot, node: Node) -> str:
+    custom = node.op == "bprop" and node.graph[node.inputs[0]].name
+    return f"{custom} at " * bool(custom) + snapshot.place(node.id)
 
 
 def cost_report(snapshot: Snapshot) -> Json:

@@ -5,22 +5,22 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from mindgrad._draw.boxes import Box, Json, scene_of
+from mindgrad._draw.labels import BpropLabels, forward_box, shape_of
 from mindgrad._draw.levels import ROOT, Unit, detail_of, levels, title_of
 from mindgrad._runs.flow import loop_profile
 from mindgrad._runs.folds import Group, start_of, stop_of
-from mindgrad._runs.formulas import Formulas
-from mindgrad._runs.graph import NO_TAGS, Edge, Graph, Node
+from mindgrad._runs.graph import NO_TAGS, Graph, Node
 from mindgrad._runs.snapshot import Snapshot
-from mindgrad._runs.wording import brief, count, printable, shortened
+from mindgrad._runs.wording import count, printable
 
 _FLAT_BPROP_OPS = 9  # past this, each rule is one box
 _MOST_LEAVES = 3  # beside one box
 _MOST_IN_DETAIL = 60
 _FEW_OPS = 8  # in so small a graph, a value that is used twice should be seen to fork
-_NAME = 24
 
 
 class _Part(NamedTuple):
@@ -44,20 +44,22 @@ def forward_scene(snapshot: Snapshot, key: str) -> Json:
         if isinstance(unit.item, Group):
             part = _Part(_group_box(snapshot, unit, ids[-1]), ids, is_outer)
         else:
-            part = _Part(_forward_box(graph[ids[0]]), ids)
+            part = _Part(forward_box(snapshot, graph[ids[0]]), ids)
         if unit.frame:
             part.box.frame = str(unit.frame.start)
             frames[part.box.frame] = {"title": printable(title_of(unit.frame))}
         parts.append(part)
     if key == ROOT:
         unused = [id_ for id_ in graph.ids if id_ not in plan.at][: 2 * _MOST_LEAVES]
-        parts += [_Part(_forward_box(graph[id_]), [id_]) for id_ in unused]
-    return _assemble(graph, parts, frames, _forward_box, lambda uses: uses > 3 or len(parts) > _FEW_OPS)
+        parts += [_Part(forward_box(snapshot, graph[id_]), [id_]) for id_ in unused]
+    return _assemble(
+        graph, parts, frames, partial(forward_box, snapshot), lambda uses: uses > 3 or len(parts) > _FEW_OPS
+    )
 
 
 def backward_scene(snapshot: Snapshot, graph: Graph, key: str) -> Json:
     """The same level of the bprop graph, or of its optimised form: the ops that these units' rules made."""
-    plan, namer = levels(snapshot), _Namer(snapshot, graph)
+    plan, labels = levels(snapshot), BpropLabels(snapshot, graph)
     made = _ops_by_position(snapshot, graph)
     units = [
         (unit, ids)
@@ -66,7 +68,8 @@ def backward_scene(snapshot: Snapshot, graph: Graph, key: str) -> Json:
     ]
     raw = graph is snapshot.bprop
     loose_ops = sum(len(ids) for unit, ids in units if isinstance(unit.item, int))
-    flat = loose_ops <= (_FLAT_BPROP_OPS if raw else 3 * _FLAT_BPROP_OPS)
+    folds = any(isinstance(unit.item, Group) for unit, _ in units)
+    flat = loose_ops <= _FLAT_BPROP_OPS and not folds if raw else loose_ops <= 3 * _FLAT_BPROP_OPS
     parts, frames = [], {}
     for unit, ids in units:
         origin = plan.outline.ids(unit.item)[0]
@@ -74,33 +77,33 @@ def backward_scene(snapshot: Snapshot, graph: Graph, key: str) -> Json:
             box = _group_box(snapshot, unit, None)
             box.detail = count(len(ids), "op")
             box.extra.pop("spark", None)
-            namer.show_outflow(box, plan.outline.ids(unit.item))
+            labels.show_outflow(box, plan.outline.ids(unit.item))
             parts.append(
                 _Part(box, ids, lambda source, user: graph.ops[source - graph.first] not in ("slot", "constant"))
             )
         elif flat:
             frame = str(origin) if raw else None
             frames[str(origin)] = {"title": f"rule of {printable(snapshot.op_info(origin))}", "node": origin}
-            parts += [_Part(namer.box(graph[id_], frame), [id_]) for id_ in ids]
+            parts += [_Part(labels.box(graph[id_], frame), [id_]) for id_ in ids]
         else:
             extra = {"span": [unit.item, unit.item + 1], "selects": origin} | (
                 {"opens": f"rule:{origin}"} if raw else {}
             )
             box = Box("rule", ids[-1], printable(snapshot.op_info(origin)), count(len(ids), "op"), extra=extra)
-            namer.show_outflow(box, [origin])
+            labels.show_outflow(box, [origin])
             parts.append(_Part(box, ids, lambda source, user: graph.ops[source - graph.first] != "constant"))
     if not parts and key == ROOT:
-        parts = [_Part(namer.box(node), [node.id]) for node in graph.nodes[:_MOST_LEAVES] if node.op == "input"]
-    return _assemble(graph, parts, frames, namer.box, lambda uses: True)
+        parts = [_Part(labels.box(node), [node.id]) for node in graph.nodes[:_MOST_LEAVES] if node.op == "input"]
+    return _assemble(graph, parts, frames, labels.box, lambda uses: True)
 
 
 def detail_scene(snapshot: Snapshot, ids: Sequence[int]) -> Json:
     """Raw bprop ops, one box each: those of one rule, or those that one optimised step stands for."""
-    graph, namer = snapshot.bprop, _Namer(snapshot, snapshot.bprop)
-    parts = [_Part(namer.box(graph[id_]), [id_]) for id_ in ids[:_MOST_IN_DETAIL] if not graph[id_].is_leaf]
+    graph, labels = snapshot.bprop, BpropLabels(snapshot, snapshot.bprop)
+    parts = [_Part(labels.box(graph[id_]), [id_]) for id_ in ids[:_MOST_IN_DETAIL] if not graph[id_].is_leaf]
     if rest := ids[_MOST_IN_DETAIL:]:
         parts.append(_Part(Box("more", None, subtitle=f"{len(rest):,} more", numbers="none"), rest, lambda *_: False))
-    return _assemble(graph, parts, {}, namer.box, lambda uses: uses > 2)
+    return _assemble(graph, parts, {}, labels.box, lambda uses: uses > 2)
 
 
 def _assemble(
@@ -125,10 +128,14 @@ def _assemble(
     drawn: dict[object, int] = {}
     pending = []
     for index, (part, read) in enumerate(zip(parts, sources, strict=True)):
-        outer = sorted((source for source in read if source not in owner), key=lambda source: graph[source].is_leaf)
-        hidden = set(outer[_MOST_LEAVES - 1 :]) if len(outer) > _MOST_LEAVES else set()
+        outer = [source for source in read if source not in owner]
+        outer.sort(key=lambda source: (graph[source].is_leaf, "recorded" not in graph[source].tags))
+        hidden = outer[_MOST_LEAVES - 1 :] if len(outer) > _MOST_LEAVES else []
+        slots = [source for source in outer if graph[source].op == "slot"] if part.box.role == "rule" else []
+        if len(slots) > 1:
+            outer, hidden = [source for source in outer if source not in slots][:_MOST_LEAVES], []
         leaves = []
-        for source in (source for source in read if source not in owner and source not in hidden):
+        for source in sorted(outer[: len(outer) - len(hidden)], key=list(read).index):
             node = graph[source]
             repeated = node.is_leaf and repeats(uses[source]) and not (graph.first and node.op == "input")
             copy = (source, part.box.frame or index) if repeated else source
@@ -136,8 +143,7 @@ def _assemble(
                 box = box_of(node)
                 box.role = box.role if node.is_leaf else "port"
                 box.extra.pop("opens", None)
-                own = node.is_leaf and (node.op != "input" or "named" in node.tags) and (repeated or uses[source] == 1)
-                box.frame = part.box.frame if own else None
+                box.frame, box.shape = part.box.frame, "" if source in slots else box.shape
                 if not boxes and source == outer[0] and box.role in ("input", "port") and len(read) == 1:
                     box.extra["heads"] = True
                 drawn[copy] = len(boxes)
@@ -145,7 +151,12 @@ def _assemble(
             leaves.append(drawn[copy])
         if hidden:
             leaves.append(len(boxes))
-            boxes.append(Box("more", None, subtitle=f"{len(hidden):,} more", numbers="none", frame=part.box.frame))
+            names = ", ".join(graph.names.get(source, "an unnamed value") for source in hidden[:4])
+            words = printable(names) if len(names) <= 12 and len(hidden) <= 4 else f"{len(hidden):,} more"
+            boxes.append(Box("more", None, subtitle=words, numbers="none", frame=part.box.frame))
+        if len(slots) > 1:
+            leaves.append(len(boxes))
+            boxes.append(Box("slot", slots[0], subtitle=f"{len(slots)} slots", numbers="none", extra={"stands": slots}))
         place[index] = len(boxes)
         boxes.append(part.box)
         edges.update(dict.fromkeys((leaf, place[index]) for leaf in leaves))
@@ -158,42 +169,16 @@ def _is_index(graph: Graph, id_: int) -> bool:
     return graph.ops[id_] == "input" and id_ not in graph.names and graph.outputs[id_][0].dtype.kind != "f"
 
 
-def _shape_of(node: Node) -> str:
-    if len(node.outputs) != 1:
-        return f"{len(node.outputs)} outputs" if node.outputs else ""
-    return "×".join(map(str, node.shape)) if len(node.shape) != 1 else f"({node.shape[0]},)"
-
-
-def _forward_box(node: Node) -> Box:
-    name = printable(shortened(node.name or "", _NAME))
-    if node.is_leaf and node.dtype.kind == "O":
-        return Box("constant", node.id, name, numbers="none")
-    if node.op == "constant":
-        return Box("constant", node.id, name, shape=_shape_of(node) if node.shape and node.dtype.kind == "f" else "")
-    numbers = "pair" if "recorded" in node.tags or not node.is_leaf else "inline"
-    subtitle = "" if node.is_leaf and name else printable(shortened(node.op, _NAME))
-    box = Box("input" if node.is_leaf else "op", node.id, name, subtitle, numbers=numbers, shape=_shape_of(node))
-    marks = [
-        word for tag, word in (("hook", "hook"), ("no_grad", "no_grad"), ("implicit", "implicit")) if tag in node.tags
-    ]
-    box.detail = " · ".join(marks + ["custom bprop"] * (node.op == "bprop"))
-    return _with_body(box, node)
-
-
-def _with_body(box: Box, node: Node) -> Box:
-    if node.operation and node.operation.signature and node.operation.tier == "tape":
-        box.extra["opens"] = f"body:{node.id}"
-    return box
-
-
 def _group_box(snapshot: Snapshot, unit: Unit, last: int | None) -> Box:
     group = unit.item
     assert isinstance(group, Group)
     extra: Json = {"opens": f"level:{unit.key}" + ".0" * (group.kind == "loop"), "span": [group.start, group.stop]}
     box = Box(group.kind, last, printable(title_of(group)), detail=printable(detail_of(group, snapshot)), extra=extra)
-    box.numbers = "none" if last is None else "pair"
-    if last is not None:
-        box.shape, box.subtitle = _shape_of(snapshot.forward[last]), ""
+    box.numbers = "none"
+    if last is not None and not (group.scope and group.scope.kind == "part"):
+        box.numbers = "pair"
+        name = snapshot.forward.names.get(last, "")
+        box.shape, box.subtitle = shape_of(snapshot.forward[last]), printable(f"→ {name}") * (0 < len(name) <= 8)
         profile = loop_profile(snapshot, group, 40) if group.kind == "loop" and len(group.items) >= 8 else None
         if profile:
             extra["spark"] = _spark(profile.sizes)
@@ -208,74 +193,13 @@ def _spark(sizes: list[float]) -> list[float]:
 
 
 def _ops_by_position(snapshot: Snapshot, graph: Graph) -> dict[int, list[int]]:
-    at, made = levels(snapshot).at, dict[int, list[int]]()
-    for origin, ids in graph.ops_by_origin.items():
-        made.setdefault(at.get(origin, 0), []).extend(ids)
-    return made
-
-
-class _Namer:
-    """Calls a bprop node after the gradient that it holds."""
-
-    def __init__(self, snapshot: Snapshot, graph: Graph) -> None:
-        self.snapshot, self.graph, self.formulas = snapshot, graph, Formulas(snapshot)
-
-    def gradient(self, edge: Edge) -> str:
-        return "∇" + printable(shortened(self.formulas.symbol(edge), _NAME - 8))
-
-    def box(self, node: Node, frame: str | None = None) -> Box:
-        members = self.graph.members.get(node.id, (node.id,))
-        name = printable(shortened(node.name or "", _NAME - 6))
-        if node.op == "constant":
-            if name:
-                return Box("constant", node.id, name, numbers="none")
-            fixed = {"fixed": brief(node.outputs[0])} if not node.shape else {}
-            return Box("constant", node.id, extra=fixed)
-        if node.op == "slot":
-            assert node.origin is not None
-            if node.dtype.kind == "O":
-                return Box("slot", node.id, name, numbers="none")
-            origin = self.snapshot.forward[node.origin]
-            if not name and origin.op != "constant":
-                name = printable(shortened(self.formulas.symbol((origin.id, 0)), _NAME - 6))
-            return Box("slot", node.id, name, shape=_shape_of(node) if node.dtype.kind == "f" else "")
-        if node.op == "input":
-            return Box("input", node.id, name, shape=_shape_of(node))
-        holds = held_gradients(self.snapshot).get(members[-1])
-        box = Box("op", node.id, self.gradient(holds) if holds else "", printable(node.op), frame=frame)
-        box.shape = _shape_of(node)
-        if len(members) > 1:
-            box.subtitle, box.extra["opens"] = f"{box.subtitle} · {len(members):,} ops", f"fused:{node.id}"
-        return _with_body(box, node)
-
-    def show_outflow(self, box: Box, origins: list[int]) -> None:
-        """Put on a folded box the gradient that leaves it: towards earlier ops if any, else towards a leaf."""
-        snapshot, inside = self.snapshot, set(origins)
-        leaving = [
-            (snapshot.forward.ops[target[0]] == "input", origin, target, share)
-            for origin in origins[:64]
-            for share in snapshot.rules.get(origin, [])
-            if (target := snapshot.forward.inputs[origin][share.position])[0] not in inside
-        ]
-        if leaving:
-            _, _, target, share = min(leaving, key=lambda row: row[:2])
-            whole = len(snapshot.shares[target]) == 1
-            box.node, box.numbers = share.value[0], "below"
-            box.caption = self.gradient(target) + ("" if whole else " +=")
-            box.shape = _shape_of(snapshot.forward[target[0]])
-        else:
-            box.numbers = "none"
-
-
-def held_gradients(snapshot: Snapshot) -> dict[int, Edge]:
-    """The forward value whose gradient each bprop node is. Where `add` passed one along, a named value is preferred."""
-    return snapshot.once(_held_gradients)
-
-
-def _held_gradients(snapshot: Snapshot) -> dict[int, Edge]:
-    names, held = snapshot.forward.names, dict[int, Edge]()
-    for edge, (holder, _) in snapshot.holders.items():
-        known = held.get(holder)
-        if known is None or (edge[0] in names, edge) > (known[0] in names, known):
-            held[holder] = edge
-    return held
+    """The graph's ops, by the place among the forward ops of the one whose rule made them."""
+    key = ("ops by position", graph.first)
+    if key not in snapshot.derived:
+        at, made = levels(snapshot).at, dict(graph.ops_by_origin)
+        # A leaf's hook runs after the rule of the op that first used it.
+        leaves = {origin: made.pop(origin) for origin in list(made) if not snapshot.forward.inputs[origin]}
+        found = snapshot.derived[key] = {at.get(origin, 0): ids for origin, ids in made.items()}
+        for origin, ids in leaves.items():
+            found[at.get(origin, 0)] = [*found.get(at.get(origin, 0), ()), *ids]
+    return snapshot.derived[key]

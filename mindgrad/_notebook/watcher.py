@@ -13,10 +13,12 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import DisplayHandle, display
 
 from mindgrad._runs import recent
+from mindgrad._runs.capture import collector_paused
 from mindgrad._runs.recording import Recording
 from mindgrad._runs.run import Run
 
 if TYPE_CHECKING:
+    from mindgrad.widgets._pictured import Pictured
     from mindgrad.widgets._view import View
 
 _MOST_CELLS = 100  # with live widgets
@@ -26,7 +28,7 @@ _EARLIER_RUNS = 6  # from a cell's previous executions, kept for comparison
 @dataclass
 class _Cell:
     explorer: View | None = None  # reused when the cell runs again, so that the browser's memory stays flat
-    own_views: list[View] = field(default_factory=list)  # those that the cell's code made and displayed
+    own_views: list[Pictured] = field(default_factory=list)  # those that the cell's code made and displayed
     earlier: list[Run] = field(default_factory=list)
 
     def close(self) -> None:
@@ -48,9 +50,9 @@ class Watcher:
         self._drawing = False
         self._displayed = False  # whether the cell's code has displayed a view by itself
         if self._has_widgets:
-            from mindgrad.widgets._view import View
+            from mindgrad.widgets._pictured import Pictured
 
-            View._on_display.append(self._notice)
+            Pictured._on_display.append(self._notice)
 
     def switch(self, on: bool) -> None:
         self.enabled = on
@@ -74,10 +76,15 @@ class Watcher:
         if self._depth:
             return
         self.finish(getattr(result, "error_in_exec", None))
-        if self._output is None:
-            with self._faults_reported():
-                _close(self._cell.explorer)
-            self._cell.explorer, self._cell.earlier = None, []
+        cell = self._cell
+        with self._faults_reported():
+            if self._output is None:
+                _close(cell.explorer)
+                cell.explorer, cell.earlier = None, []
+            if shown := cell.explorer or next(reversed(cell.own_views), None):
+                from mindgrad._draw.page import stand_in
+
+                display({"text/html": stand_in(shown._picture())}, raw=True)
         self._output = None
         self._cells = {key: cell for key, cell in self._cells.items() if cell.explorer or cell.own_views}
         while len(self._cells) > _MOST_CELLS:
@@ -94,7 +101,7 @@ class Watcher:
         if recording is None:
             return
         recent.under_way.remove(recording)
-        with self._faults_reported():
+        with self._faults_reported(), collector_paused():
             recording.__exit__(None, error, None)
             runs = recording.runs
             for run in runs:
@@ -110,9 +117,9 @@ class Watcher:
         """Stop watching. Explorers that are on screen stay alive."""
         self.finish()
         if self._has_widgets:
-            from mindgrad.widgets._view import View
+            from mindgrad.widgets._pictured import Pictured
 
-            View._on_display.remove(self._notice)
+            Pictured._on_display.remove(self._notice)
 
     def _complete(self, run: Run) -> None:
         """A backward pass takes the place of the forward-only run that an earlier cell left."""
@@ -148,11 +155,11 @@ class Watcher:
             self._drawing = False
         cell.explorer._publish_spare()
 
-    def _notice(self, view: View) -> None:
+    def _notice(self, view: Pictured) -> None:
         if not self._drawing:
             self._displayed = True
             # A view that an earlier cell made is not this cell's to close.
-            if view._made_at >= self._began:
+            if view._made_at >= self._began and view not in self._cell.own_views:
                 self._cell.own_views.append(view)
 
     @contextmanager
@@ -165,7 +172,7 @@ class Watcher:
                 self._recording._watcher = None
 
 
-def _close(view: View | None) -> None:
+def _close(view: Pictured | None) -> None:
     if view is not None and view.comm is not None:
         view.layout.close()
         view.close()

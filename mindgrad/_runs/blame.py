@@ -42,7 +42,7 @@ def blame(snapshot: Snapshot) -> Blame | None:
 
 
 def _trace(snapshot: Snapshot, edge: Edge, what: str) -> Blame:
-    filled = {slot.id: slot.source for slot in snapshot.slots}
+    filled = snapshot.filled_from
     trail = [(snapshot.node(edge[0]), edge[1], _bad(snapshot.node(edge[0]), edge[1]))]
     while True:
         node, port, mask = trail[-1]
@@ -59,7 +59,7 @@ def _trace(snapshot: Snapshot, edge: Edge, what: str) -> Blame:
     cause, cure = _explain(snapshot, node, inputs, kinds[len(trail) - 1])
     if _is_masked(snapshot, [link[0] for link in trail]):
         cure = (
-            "`where` hides the bad value going forward, but going backward its zero gradient meets it, and 0 · inf "
+            "The where hides the bad value going forward, but going backward its zero gradient meets it, and 0 · inf "
             "and 0 · NaN are NaN. Make the input safe before the op too: "
             "mg.where(ok, f(mg.where(ok, x, 1.0)), other)."
         )

@@ -29,11 +29,16 @@ def track(run: Run, size: int = 0) -> None:
         _runs[run] = size
 
 
+def held() -> int:
+    with _lock:
+        return _core.note_bytes() + sum(_runs.values())
+
+
 def enforce(spare: Run | None = None) -> None:
     """Shrink the oldest runs, but never `spare`, until what runs and notes hold fits the budget."""
     with _lock:
         for run in list(_runs):
-            if _core.note_bytes() + sum(_runs.values()) <= BUDGET:
+            if held() <= BUDGET:
                 return
             if run is not spare:
                 run._shrink()

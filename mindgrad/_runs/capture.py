@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from mindgrad import _core
 from mindgrad._core import Capture, Note, Signature, Tape, Tensor
 from mindgrad._runs.graph import NO_TAGS, Edge, Graph, Operation, Scope
-from mindgrad._runs.naming import name_nodes
+from mindgrad._runs.naming import Frames, name_nodes
 from mindgrad._runs.reason import reason_for, with_fallbacks
 from mindgrad._runs.snapshot import Contribution, Optimized, Slot, Snapshot
 from mindgrad._runs.sources import source_of_rule
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mindgrad._core import NoteRow
 
 _FLAGS = ("RECORDED", "NO_GRAD", "READ", "IN_BACKWARD", "ARGUMENT", "ADOPTED", "IMPLICIT")
+_DRAWS = ("random_uniform", "random_normal")
 _LOOSE_ENDS = 16
 
 
@@ -55,7 +56,7 @@ def snapshot_of_capture(capture: Capture) -> Snapshot:
     entry, note_ids = capture.bprop, capture.note_ids
     nodes = entry.structure.nodes
     leaves = {note for note, node in zip(note_ids, nodes, strict=True) if node[0] is None}
-    forward, ids = _forward_graph(_rows_of(capture), leaves)
+    forward, ids = _forward_graph(_rows_of(capture), leaves, capture.sites)
     taped = [ids[note] for note in note_ids]
     roots = [(ids[note.id], port) for note, port in capture.roots]
     snapshot = Snapshot(forward, roots, "", taped=taped, ran_optimized=capture.optimized)
@@ -85,9 +86,8 @@ def snapshot_of_capture(capture: Capture) -> Snapshot:
     _add_instructions(bprop, tape, values, where, taped, roots[0][0])
 
     snapshot.holders = {(taped[node], port): where[value] for (node, port), value in entry.gradients.items()}
-    snapshot.contributions = [
-        Contribution(taped[node], port, where[value]) for node, port, value in entry.contributions
-    ]
+    given = sorted(entry.contributions, key=lambda share: (-share[0], share[1]))  # the order in which the rules ran
+    snapshot.contributions = [Contribution(taped[node], port, where[value]) for node, port, value in given]
     forward.grads = {edge: bprop.held(holder) for edge, holder in snapshot.holders.items()}
     for target, result, earlier in zip(entry.targets, capture.results, capture.earlier_grads, strict=True):
         if target is not None:
@@ -100,17 +100,26 @@ def snapshot_of_capture(capture: Capture) -> Snapshot:
     return snapshot
 
 
-def snapshot_of_tape(tape: Tape, inputs: Sequence[Held], names: Sequence[str | None], reason: str) -> Snapshot:
-    """The body of a `jit` or `recompute` node, or any other tape, run on `inputs` and shown as a forward graph."""
+def snapshot_of_tape(
+    tape: Tape, inputs: Sequence[Held], names: Sequence[str | None], reason: str, parts: Sequence[str] = ()
+) -> tuple[Snapshot, dict[int, Edge]]:
+    """Any tape, run on `inputs` and shown as a forward graph; and the node of each of its values.
+
+    With `parts`, each instruction's origin names the one that it belongs to.
+    """
     tensors = [held for held in inputs if isinstance(held, Tensor)]
     layouts, graph, where = tape.layouts, Graph(), {}
     values = tape.evaluate(tensors) if len(tensors) == len(tape.inputs) else [None] * len(layouts)
-    for position, value in enumerate(tape.inputs):
-        where[value] = (graph.add("input", (), (_held(values[value], layouts[value]),)), 0)
-        if name := names[position] if position < len(names) else None:
-            graph.names[position] = name
+    used = {value for instruction in tape.instructions for value in instruction[1]}.union(tape.outputs)
+    for value, name in zip(tape.inputs, [*names, *[None] * len(tape.inputs)], strict=False):
+        if value in used:
+            where[value] = (graph.add("input", (), (_held(values[value], layouts[value]),)), 0)
+            graph.names.update({where[value][0]: name} if name else {})
     _add_instructions(graph, tape, values, where, [], None)
-    return Snapshot(graph, [where[value] for value in tape.outputs if value in where], reason)
+    if parts:
+        scopes = [Scope(part, "part", None) for part in parts]
+        graph.scopes = {where[first][0]: scopes[origin] for _, _, first, origin in tape.instructions if origin >= 0}
+    return Snapshot(graph, [where[value] for value in tape.outputs if value in where], reason), where
 
 
 def _rows_of(capture: Capture) -> list[NoteRow]:
@@ -125,10 +134,12 @@ def _rows_of(capture: Capture) -> list[NoteRow]:
     return _core.read_notes(roots + strays) if strays else rows
 
 
-def _forward_graph(rows: list[NoteRow], leaves: set[int]) -> tuple[Graph, dict[int, int]]:
-    """The graph, and the node of each note. `leaves` are notes at which the backward pass stopped."""
-    if any(row[9] & _core.ARGUMENT for row in rows):
-        rows = _arguments_as_inputs(rows, leaves)
+def _forward_graph(rows: list[NoteRow], leaves: set[int], sites: Frames = ()) -> tuple[Graph, dict[int, int]]:
+    """The graph, and the node of each note. `leaves` are notes at which the pass, run at `sites`, stopped."""
+    transforms = [*sites[:1], *(row[5][0] for row in rows if row[9] & _core.ARGUMENT and row[5])]
+    draws = [row[0] for row in rows if row[1] in _DRAWS and row[2] is not None]
+    if draws or any(row[9] & _core.ARGUMENT for row in rows):
+        rows = _as_inputs(rows, leaves)
     ids = {row[0]: id_ for id_, row in enumerate(rows)}
     graph, operations, scopes = Graph(), _Operations(), _Scopes()
     graph.ops = [row[1] for row in rows]
@@ -144,18 +155,21 @@ def _forward_graph(rows: list[NoteRow], leaves: set[int]) -> tuple[Graph, dict[i
             graph.tags[id_] = graph.tags.get(id_, NO_TAGS) | {"named"}
     for id_ in [id_ for id_, op in enumerate(graph.ops) if op in ("bprop", "backward_hook") and graph.inputs[id_]]:
         _unbox(graph, id_)
-    name_nodes(graph, [row[5] for row in rows])
+    graph.tags.update((ids[note], frozenset({"random"})) for note in draws if note in ids)
+    name_nodes(graph, [row[5] for row in rows], transforms)
     return graph, ids
 
 
-def _arguments_as_inputs(rows: list[NoteRow], leaves: set[int]) -> list[NoteRow]:
-    """`grad` wraps each argument in an identity. Where the pass stops there, the reader should see a plain input."""
+def _as_inputs(rows: list[NoteRow], leaves: set[int]) -> list[NoteRow]:
+    """Two things read best as plain inputs: a random draw, and the identity in which `grad` wraps an argument."""
     by_id, used_before = {row[0]: row for row in rows}, {note for row in rows for note, _ in row[3]}
     changed = []
     for row in rows:
         if row[9] & _core.ARGUMENT and row[3] and (row[0] in leaves or not by_id[row[3][0][0]][9] & _core.RECORDED):
             passed = by_id[row[3][0][0]]
             row = (row[0], "input", None, (), *row[4:7], row[7] or passed[7], *row[8:])
+        elif row[1] in _DRAWS and row[2] is not None:
+            row = (row[0], "input", None, (), *row[4:])
         changed.append(row)
     needed = {row[0] for row in rows if row[0] not in used_before} | leaves
     for row in reversed(changed):
@@ -176,17 +190,24 @@ def _add_instructions(
             graph.names[where[value][0]] = _label_of_callable(constants[value])
         return where[value]
 
+    # This loop runs for each op of the bprop tape, so it fills the columns itself.
+    ops, edges, outputs, origins, count = graph.ops, graph.inputs, graph.outputs, graph.origins, len(taped)
     for signature, inputs, first, position in tape.instructions:
-        if signature not in facts:
-            facts[signature] = signature.op.name, len(signature.outputs), operations[signature]
-        op, outputs, operation = facts[signature]
-        origin = taped[position] if 0 <= position < len(taped) else root
-        edges = tuple([where.get(value) or constant(value, origin) for value in inputs])
-        if outputs == 1 and values[first] is not None:
-            where[first] = (graph.add(op, edges, (values[first],), operation, origin), 0)
+        fact = facts.get(signature)
+        if fact is None:
+            fact = facts[signature] = signature.op.name, len(signature.outputs), operations[signature]
+        origin = taped[position] if 0 <= position < count else root
+        edges.append(tuple([where.get(value) or constant(value, origin) for value in inputs]))
+        id_ = graph.first + len(ops)
+        ops.append(fact[0])
+        graph.operations.append(fact[2])
+        origins.append(origin)
+        if fact[1] == 1 and values[first] is not None:
+            outputs.append((values[first],))
+            where[first] = (id_, 0)
         else:
-            made = range(first, first + outputs)
-            id_ = graph.add(op, edges, tuple(_held(values[v], layouts[v]) for v in made), operation, origin)
+            made = range(first, first + fact[1])
+            outputs.append(tuple(_held(values[value], layouts[value]) for value in made))
             where.update((value, (id_, port)) for port, value in enumerate(made))
     for value in constants:
         if value not in where:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mindgrad import _core
+from mindgrad._autodiff.mode import no_grad
 from mindgrad._autodiff.tree import flatten
 from mindgrad._core import Tensor
 from mindgrad._ops import random
@@ -49,8 +49,8 @@ def check_rules(snapshot: Snapshot) -> list[Verdict]:
             chosen.append((built_in, id_))
     ids = sorted(id_ for _, id_ in sorted(chosen)[:_MOST_NODES])
 
+    @no_grad()
     def work() -> list[Verdict]:
-        _core.set_grad_enabled(False)
         shares = (share for id_ in ids for share in snapshot.rules[id_])
         return [_check(snapshot, share) for share in shares if not _is_handed_on(snapshot.forward[share.node], share)]
 

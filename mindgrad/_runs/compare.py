@@ -30,7 +30,7 @@ class Difference:
 def differences(before: Snapshot, after: Snapshot) -> list[Difference]:
     """Changes of structure come first."""
     found = []
-    for old_id, new_id in _aligned(before.forward.ops, after.forward.ops):
+    for old_id, new_id in _pairs(before, after):
         if new_id is None:
             assert old_id is not None
             found.append(Difference("removed", None, before.label(old_id), before.forward.ops[old_id], ""))
@@ -40,7 +40,7 @@ def differences(before: Snapshot, after: Snapshot) -> list[Difference]:
             found.append(Difference("added", new, label, "", new.op))
             continue
         old = before.forward[old_id]
-        if old.op != new.op:
+        if old.op != new.op and not (old.is_leaf or new.is_leaf):
             found.append(Difference("op", new, label, old.op, new.op))
         elif (old.shape, old.dtype) != (new.shape, new.dtype):
             found.append(Difference("shape", new, label, f"{old.shape} {old.dtype}", f"{new.shape} {new.dtype}"))
@@ -58,6 +58,25 @@ def same(a: Held | None, b: Held | None) -> bool:
     if first is None or second is None:
         return rms(a) == rms(b)
     return bool(np.array_equal(first, second, equal_nan=True))
+
+
+def _pairs(before: Snapshot, after: Snapshot) -> list[tuple[int | None, int | None]]:
+    """The tapes' ops are lined up, and each pair brings along the inputs that are not on them."""
+    taped = bool(before.taped and after.taped)
+    old, new = (
+        [id_ for id_ in one.taped if one.forward.inputs[id_]] if taped else one.forward.op_ids
+        for one in (before, after)
+    )
+    pairs: dict[tuple[int | None, int | None], None] = {}
+    listed = set(new)
+    for i, j in _aligned([before.forward.ops[id_] for id_ in old], [after.forward.ops[id_] for id_ in new]):
+        if i is not None and j is not None and before.forward.ops[old[i]] == after.forward.ops[new[j]]:
+            for (was, _), (now, _) in zip(before.forward.inputs[old[i]], after.forward.inputs[new[j]], strict=False):
+                if now not in listed:
+                    listed.add(now)
+                    pairs[was, now] = None
+        pairs[None if i is None else old[i], None if j is None else new[j]] = None
+    return list(pairs)
 
 
 def _aligned(old: list[str], new: list[str]) -> list[tuple[int | None, int | None]]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mindgrad._core import Tape, Tensor
 from mindgrad._ops.primitive import parameters_of
 from mindgrad._runs.folds import outline
-from mindgrad._runs.graph import LEAVES, Edge, Graph, Node, Operation
+from mindgrad._runs.graph import Edge, Graph, Node, Operation
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.values import Summary, nbytes
 
@@ -107,7 +107,8 @@ def _bytes_in_body(node: Node) -> int:
 
 def freed(snapshot: Snapshot, ids: Iterable[int]) -> list[int]:
     """Those of the forward ops whose results no rule needs, so that each went as soon as the code dropped it."""
-    return [id_ for id_ in ids if id_ not in snapshot.saved and snapshot.forward.ops[id_] not in LEAVES]
+    needed = {*snapshot.saved, *(id_ for id_, _ in snapshot.roots)}
+    return [id_ for id_ in ids if id_ not in needed]
 
 
 def seconds(graph: Graph) -> dict[int, float]:

@@ -37,15 +37,15 @@ Item: TypeAlias = "int | Group"  # an op's position in `Graph.op_ids`, or a grou
 @dataclass
 class Outline:
     root: Group
-    graph: Graph
+    op_ids: list[int]
     loops: list[Group] = field(default_factory=list)
 
     @cached_property
     def positions(self) -> dict[int, int]:
-        return {id_: position for position, id_ in enumerate(self.graph.op_ids)}
+        return {id_: position for position, id_ in enumerate(self.op_ids)}
 
     def ids(self, item: Item) -> list[int]:
-        return self.graph.op_ids[start_of(item) : stop_of(item)]
+        return self.op_ids[start_of(item) : stop_of(item)]
 
     def cells(self) -> Iterator[Group]:
         """The outermost calls of Cells that split the run."""
@@ -75,13 +75,14 @@ def _outline(snapshot: Snapshot) -> Outline:
     graph = snapshot.forward
     folder = _Folder(graph)
     root = Group("run", folder.fold(range(len(graph.op_ids)), 0), 0, len(graph.op_ids))
-    return Outline(root, Graph(ops=graph.ops), folder.loops)
+    return Outline(root, graph.op_ids, folder.loops)
 
 
 class _Folder:
     def __init__(self, graph: Graph) -> None:
         self.numbers: dict[Hashable, int] = {}
-        self.tokens = [self.number((graph.ops[id_], graph.sources.get(id_))) for id_ in graph.op_ids]
+        ops, sources, numbers = graph.ops, graph.sources, self.numbers
+        self.tokens = [numbers.setdefault((ops[id_], sources.get(id_)), len(numbers)) for id_ in graph.op_ids]
         chains: dict[Scope | None, tuple[Scope, ...]] = {None: ()}
 
         def chain(scope: Scope | None) -> tuple[Scope, ...]:
@@ -89,7 +90,7 @@ class _Folder:
                 chains[scope] = (*chain(scope.parent), scope)
             return chains[scope]
 
-        self.chains = [chain(graph.scopes.get(id_)) for id_ in graph.op_ids]
+        self.chains = [chain(graph.scopes[id_]) if id_ in graph.scopes else () for id_ in graph.op_ids]
         self.loops: list[Group] = []
 
     def number(self, token: Hashable) -> int:
@@ -127,7 +128,7 @@ class _Folder:
                 at += 1
                 continue
             bodies = [items[first : first + period] for first in range(at, at + period * repeats, period)]
-            if period > _FEWEST_REPEATS and len(self.fold_repeats_of(bodies[0], keep=False)) < period:
+            if period >= _FEWEST_REPEATS and len(self.fold_repeats_of(bodies[0], keep=False)) < period:
                 bodies = [self.fold_repeats_of(body) for body in bodies]
             turns: list[Item] = [_group("iteration", _in_stretches(body)) for body in bodies]
             loop = _group("loop", turns)
@@ -147,21 +148,25 @@ class _Folder:
 
 def _repeat_at(tokens: list[Hashable], following: list[int], at: int) -> tuple[int, int]:
     """The period and the count of the repeat that starts here and covers most, or zeros."""
-    best, again = (0, 0), at
-    for _ in range(_PERIODS_TRIED):
-        again = following[again]
-        period = again - at
-        if at + period * _FEWEST_REPEATS > len(tokens):
+    best = 0, 0
+    # Code that repeats from here may open with a long inner loop, so what follows that loop is tried as well.
+    for anchor in (at, None):
+        anchor = again = at + best[0] * best[1] if anchor is None else anchor
+        for _ in range(_PERIODS_TRIED if anchor < len(tokens) else 0):
+            again = following[again]
+            period = again - anchor
+            if again == len(tokens) or at + period * _FEWEST_REPEATS > len(tokens):
+                break
+            known = best[0] and period % best[0] == 0 and period < best[0] * best[1]
+            if known or tokens[at + period - 1] != tokens[at + 2 * period - 1]:
+                continue
+            body, repeats = tokens[at : at + period], 1
+            while tokens[at + period * repeats : at + period * (repeats + 1)] == body:
+                repeats += 1
+            if repeats >= _FEWEST_REPEATS and period * repeats > best[0] * best[1]:
+                best = period, repeats
+        if not best[0]:
             break
-        if (best[0] and period % best[0] == 0 and period < best[0] * best[1]) or (
-            tokens[again - 1] != tokens[again + period - 1]
-        ):
-            continue
-        body, repeats = tokens[at:again], 1
-        while tokens[at + period * repeats : at + period * (repeats + 1)] == body:
-            repeats += 1
-        if repeats >= _FEWEST_REPEATS and period * repeats > best[0] * best[1]:
-            best = period, repeats
     return best
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from mindgrad._runs.graph import Edge, Graph, Node
 from mindgrad._runs.snapshot import Contribution, Snapshot
-from mindgrad._runs.values import Array, Held, whole
+from mindgrad._runs.values import Held, whole
 from mindgrad._runs.wording import shortened, spelled
 
 _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(6)
@@ -58,8 +59,7 @@ class _Term(NamedTuple):
 class Formulas:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._slots = snapshot.once(_slot_sources)
-        self._totals: dict[Edge, tuple[int, Array | None]] = {}
+        self._slots = snapshot.filled_from
 
     def symbol(self, edge: Edge) -> str:
         """A forward value's name, or its op with its number as a subscript."""
@@ -67,10 +67,12 @@ class Formulas:
         name, outputs = forward.names.get(id_), len(forward.outputs[id_])
         if name and outputs > 1 and len(parts := name.split(", ")) == outputs:
             return parts[port]
-        if not name and forward.ops[id_] == "constant" and not forward.held(edge).shape:
+        if not name and forward.ops[id_] == "constant" and math.prod(forward.held(edge).shape) <= 4:
             return spelled(forward.held(edge))
+        # Some ops return indices or statistics after their result, and the result is what the name means.
+        several = outputs > 1 and (port > 0 or forward.ops[id_] not in ("max_pool2d", "normalize"))
         op, _, position = self.snapshot.op_info(id_).rpartition("-")
-        return shortened(name or op + position.translate(_LOWERED), 32) + (f"[{port}]" if outputs > 1 else "")
+        return shortened(name or op + position.translate(_LOWERED), 32) + (f"[{port}]" if several else "")
 
     def _symbols_around(self, node: Node) -> Callable[[Edge], str]:
         """In `h = tanh(h)` two values have one name, so the later one is primed."""
@@ -85,7 +87,10 @@ class Formulas:
             return Equation(self.snapshot.label(node.id), "=", "", "", result)
         symbols = _apply(node, [_signed(symbol(edge)) for edge in node.edges[: _MOST_TERMS + 1]])
         numbers = _apply(node, [_number(node.graph.held(edge)) for edge in node.edges[: _MOST_TERMS + 1]])
-        return _equation(left or node.op, "=", symbols.text, numbers.text, result)
+        if not node.outputs:
+            shapes = [_Term(str(node.graph.held(edge).shape)) for edge in node.edges[: _MOST_TERMS + 1]]
+            left, numbers = self.snapshot.label(node.id), _apply(node, shapes)
+        return _equation(left, "=", symbols.text, numbers.text, result)
 
     def instruction(self, node: Node) -> Equation:
         """One bprop op, on its own."""
@@ -120,7 +125,7 @@ class Formulas:
             shared = len(snapshot.shares[target]) > 1
             symbols, numbers = (_expand(snapshot.bprop, share.value, leaf, node.id) for leaf in (by_name, by_value))
             result = spelled(snapshot.given(share))
-            note = f"sum so far: {spelled(self.running_total(target, share))}" if shared else ""
+            note = f"sum so far: {spelled(self.running_total(share))}" if shared else ""
             equations.append(
                 _equation(f"∂L/∂{symbol(target)}", "+=" if shared else "=", symbols, numbers, result, note)
             )
@@ -149,27 +154,11 @@ class Formulas:
             equations.append(Equation(f"{name}.grad", "=", "", numbers, result, ".grad was not cleared, so this adds"))
         return equations
 
-    def running_total(self, target: Edge, share: Contribution) -> Array | None:
-        """The gradient of `target` once `share` has joined it. Steps mostly ask in order, so the last sum is kept."""
-        shares = self.snapshot.shares[target]
-        place = self.snapshot.once(_places)[share]
-        done, total = self._totals.get(target, (len(shares) + 1, None))
-        if done > place + 1:
-            done, total = 0, np.zeros((), self.snapshot.forward.held(target).dtype)
-        with np.errstate(all="ignore"):
-            for joined in shares[done : place + 1]:
-                part = whole(self.snapshot.given(joined))
-                total = None if total is None or part is None else np.asarray(total + part)
-        self._totals[target] = place + 1, total
-        return total
-
-
-def _places(snapshot: Snapshot) -> dict[Contribution, int]:
-    return {share: place for shares in snapshot.shares.values() for place, share in enumerate(shares)}
-
-
-def _slot_sources(snapshot: Snapshot) -> dict[int, Edge]:
-    return {slot.id: slot.source for slot in snapshot.slots}
+    def running_total(self, share: Contribution) -> Held | None:
+        total = self.snapshot.sum_after(share)
+        if total == share.value:
+            return self.snapshot.given(share)
+        return total and self.snapshot.bprop.held(total)
 
 
 def _equation(left: str, relation: str, symbols: str, numbers: str, result: str, note: str = "") -> Equation:
@@ -205,6 +194,8 @@ def _expand(graph: Graph, edge: Edge, leaf: Callable[[Edge], _Term | None], orig
 
 def _apply(node: Node, terms: list[_Term]) -> _Term:
     op, attributes = node.op, node.operation.attributes if node.operation else {}
+    if op == "mul" and len(terms) == 2 and node.edges[0] == node.edges[1] and node.origin is not None:
+        op, terms = "square", terms[:1]
     if op in _INFIX and len(terms) == 2:
         sign, binding = _INFIX[op]
         left = terms[0].text if terms[0].text.startswith("−") and " " not in terms[0].text else terms[0].within(binding)

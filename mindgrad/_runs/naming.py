@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 from mindgrad._runs.graph import LEAVES, NO_TAGS, Graph
@@ -12,31 +11,58 @@ from mindgrad._runs.sources import Site, site_at
 Frames = tuple[tuple[Any, int], ...]  # code and bytecode offset, innermost first
 
 
-def name_nodes(graph: Graph, frames: Sequence[Frames]) -> None:
-    """A `name=` wins, then the variable that a value was assigned to, then the one that it was read from."""
-    sites = _resolve(frames)
+def name_nodes(graph: Graph, frames: Sequence[Frames], transforms: Sequence[tuple[Any, int]]) -> None:
+    """A `name=` wins, then the variable that a value was assigned to, then the one that it was read from.
+
+    `transforms` are the places where `grad` or its like was called.
+    """
+    sites = _resolve(frames, {(id(code), offset) for code, offset in transforms})
     graph.sources.update((id_, site.source) for id_, site in enumerate(sites) if site.source)
-    calls = [(site, list(ids)) for site, ids in groupby(graph.op_ids, sites.__getitem__)]
+    calls = _calls(graph, sites)
+    names = graph.names
     for site, ids in calls:
         if site.target:
-            period = _period(graph, ids)
+            period = _period(graph, ids) if len(ids) > 1 else 1
             for id_ in ids[period - 1 :: period]:
-                graph.names.setdefault(id_, site.target)
+                names.setdefault(id_, site.target)
     # A leaf that an op made of its operand, or met for the first time, has the site of that op and not its own.
-    of_ops = {site for site, _ in calls}
-    for id_, op in enumerate(graph.ops):
+    of_ops = {site.source for site in {id(site): site for site, _ in calls}.values()}
+    for id_ in [id_ for id_, op in enumerate(graph.ops) if op == "input"]:
         site = sites[id_]
-        if op == "input" and site.target and site not in of_ops and not graph.tags.get(id_, NO_TAGS) & _BORROWED_SITE:
-            graph.names.setdefault(id_, site.target)
+        if site.target and site.source not in of_ops and not graph.tags.get(id_, NO_TAGS) & _BORROWED_SITE:
+            names.setdefault(id_, site.target)
     for site, ids in calls:
-        if site.receiver or any(site.operands):
+        if (site.receiver or any(site.operands)) and _may_lack_names(graph, site, ids):
             _name_operands(graph, site, ids)
+
+
+def _calls(graph: Graph, sites: list[Site]) -> list[tuple[Site, list[int]]]:
+    """The ops that each expression made in a row."""
+    calls: list[tuple[Site, list[int]]] = []
+    last = None
+    for id_ in graph.op_ids:
+        if sites[id_] is last:
+            calls[-1][1].append(id_)
+        else:
+            last = sites[id_]
+            calls.append((last, [id_]))
+    return calls
+
+
+def _may_lack_names(graph: Graph, site: Site, ids: list[int]) -> bool:
+    """A quick way past the commonest case in a long graph: an operator on variables that are already named."""
+    if len(ids) > 1 or site.callee is not None:
+        return True
+    for (source, _), name in zip(graph.inputs[ids[0]], site.operands, strict=False):
+        if name and source not in graph.names:
+            return True
+    return False
 
 
 _BORROWED_SITE = frozenset({"adopted", "argument"})
 
 
-def _resolve(frames: Sequence[Frames]) -> list[Site]:
+def _resolve(frames: Sequence[Frames], transforms: set[tuple[int, int]]) -> list[Site]:
     known: dict[Any, Site] = {(): Site(None)}
     sites = []
     for stack in frames:
@@ -44,16 +70,13 @@ def _resolve(frames: Sequence[Frames]) -> list[Site]:
         site = known.get(key)
         if site is None:
             site = site_at(*stack[0])
-            if site.returned and len(stack) > 1 and not _calls_a_transform(caller := site_at(*stack[1])):
-                site = site._replace(target=caller.target)
+            # `y = f(x)` names what `f` returns; `g = grad(f)(x)` does not.
+            if site.returned and len(stack) > 1 and key[2:] not in transforms:
+                caller = site_at(*stack[1])
+                site = site if "," in (caller.target or "") else site._replace(target=caller.target)
             known[key] = site
         sites.append(site)
     return sites
-
-
-def _calls_a_transform(site: Site) -> bool:
-    """In `g = grad(f)(x)`, the value that `f` returns is not `g`."""
-    return not site.callee or "grad" in site.callee or site.callee in ("vjp", "jvp") or "," in (site.target or "")
 
 
 def _period(graph: Graph, ids: list[int]) -> int:
@@ -66,7 +89,7 @@ def _name_operands(graph: Graph, site: Site, ids: list[int]) -> None:
     written = [id_ for id_ in ids if "implicit" not in graph.tags.get(id_, NO_TAGS)]
     if not written:
         return
-    period = _period(graph, written)
+    period = _period(graph, written) if len(written) > 1 else 1
     for id_ in written[::period]:
         inputs, op = graph.inputs[id_], graph.ops[id_]
         if site.receiver is not None and site.callee == op:

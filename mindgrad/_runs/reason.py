@@ -22,7 +22,7 @@ def reason_for(capture: Capture, snapshot: Snapshot) -> str:
         reason = "First run of this structure, so the rules ran and the bprop tape was recorded"
     else:
         change = _first_change(capture.previous.structure.nodes, capture.bprop.structure.nodes, snapshot)
-        reason = f"A new bprop tape was built because {change}"
+        reason = f"A new bprop tape was built, as this structure differs from the last: {change}"
     return with_fallbacks(reason, snapshot)
 
 

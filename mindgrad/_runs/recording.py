@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
@@ -53,7 +54,7 @@ class Recording:
             raise RuntimeError("a recording serves one `with` block; call mg.record() again for another")
         self._used, self._recorder = True, _core.Recorder()
         if self._watcher:
-            self._recorder.notify, self._recorder.due = self._notify, time.monotonic() + _FIRST_UPDATE
+            self._recorder.notify, self._recorder.due = self._notify, next_update(time.monotonic())
         self._recorder.start()
         return self
 
@@ -67,6 +68,11 @@ class Recording:
         self._counts, self._history = dict(recorder.counts), recorder.history()
         self._recorder = self._watcher = None
         budget.enforce(spare=self._latest)
+
+    def __del__(self) -> None:
+        if self._recorder is not None:  # an interrupt kept `__exit__` from running
+            with contextlib.suppress(RuntimeError):
+                self._recorder.stop()
 
     @property
     def runs(self) -> list[Run]:
@@ -148,12 +154,17 @@ class Recording:
             budget.enforce(spare=self._latest)
         finally:
             if self._recorder:
-                end = time.monotonic()
-                self._recorder.due = end + max(_FIRST_UPDATE, min(_IDLE_PER_BUSY * (end - start), 60))
+                self._recorder.due = next_update(start)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{amount:,} {status}" for status, amount in self.counts.items() if amount)
         return f"<recording: {counts or 'no backward pass'}>"
+
+
+def next_update(start: float) -> float:
+    """When a live view may update again, given when its last update began: the costlier, the later."""
+    now = time.monotonic()
+    return now + min(max(_IDLE_PER_BUSY * (now - start), _FIRST_UPDATE), 60)
 
 
 def _names_of_leaves(notes: list[Note]) -> dict[int, str]:

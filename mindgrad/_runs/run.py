@@ -120,7 +120,7 @@ class Run:
         return [replacement(snapshot, slot) for slot in snapshot.slots]
 
     def __getitem__(self, key: NodeKey) -> Node:
-        """`run["h"]` is the last forward node of that name and `run["h", 17]` the 18th. An op_info or an id works too."""
+        """`run["h"]` is the last forward node of that name and `run["h", 17]` the 18th. An op_info or id works too."""
         snapshot = self._snapshot
         if isinstance(key, Node | int):
             return snapshot.node(key if isinstance(key, int) else key.id)
@@ -181,7 +181,7 @@ class Run:
         inputs = [found.graph.held(edge) for edge in found.edges]
         names = [found.graph.names.get(source) for source in found.inputs]
         reason = f"These ops ran as one {found.op} node."
-        return Run("forward", self.number, snapshot_of_tape(tape, inputs, names, reason))
+        return Run("forward", self.number, snapshot_of_tape(tape, inputs, names, reason)[0])
 
     def plot(self, kind: str = "flow", node: NodeKey | None = None) -> Figure:
         """A matplotlib figure: "flow", "memory" or "time" of the run, or "tensor" or "sweep" of a node."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -51,6 +52,7 @@ class Snapshot:
     error: tuple[int, str] | None = None  # the node that raised, and its message
     ran_optimized: bool = False
     optimize: Callable[[Snapshot], Optimized] | None = None
+    last_zeros: dict[int, int] = field(default_factory=dict, init=False)  # see `zeros`
     derived: dict[Any, Any] = field(default_factory=dict)
 
     def node(self, id_: int) -> Node:
@@ -81,6 +83,11 @@ class Snapshot:
         """The contributions that add up to each forward value's gradient."""
         return self.once(_shares)
 
+    @property
+    def filled_from(self) -> dict[int, Edge]:
+        """The forward value that fills each slot."""
+        return self.once(_filled_from)
+
     @cached_property
     def saved(self) -> dict[int, list[Slot]]:
         """The slots that each forward node fills."""
@@ -88,6 +95,16 @@ class Snapshot:
         for slot in self.slots:
             saved.setdefault(slot.source[0], []).append(slot)
         return saved
+
+    def sum_after(self, share: Contribution) -> Edge | None:
+        """The bprop value that is the gradient of the share's target once this share has joined it."""
+        target = self.forward.inputs[share.node][share.position]
+        shares, key = self.shares[target], ("sums", target)
+        if key not in self.derived:
+            self.derived[key] = _partial_sums(self, target)
+        return self.derived[key][
+            bisect_left(shares, (-share.node, share.position), key=lambda s: (-s.node, s.position))
+        ]
 
     def op_info(self, id_: int) -> str:
         """`<op>-<n>` for the tape's n-th op. Leaves, and ops that need no gradient, are counted on from there."""
@@ -127,3 +144,21 @@ def _shares(snapshot: Snapshot) -> dict[Edge, list[Contribution]]:
     for contribution in snapshot.contributions:
         shares.setdefault(inputs[contribution.node][contribution.position], []).append(contribution)
     return shares
+
+
+def _filled_from(snapshot: Snapshot) -> dict[int, Edge]:
+    return {slot.id: slot.source for slot in snapshot.slots}
+
+
+def _partial_sums(snapshot: Snapshot, target: Edge) -> list[Edge | None]:
+    """The backward pass adds each share to the sum so far, so the sums are found by walking back from the total."""
+    bprop, shares, total = snapshot.bprop, snapshot.shares[target], snapshot.holders.get(target)
+    sums: list[Edge | None] = [None] * len(shares)
+    if total and "hook" in snapshot.forward[target[0]].tags and bprop[total[0]].op == "call":
+        total = bprop[total[0]].edges[-1]
+    for at in reversed(range(len(shares))):
+        if total is None:
+            break
+        sums[at], inputs = total, bprop.inputs[total[0] - bprop.first]
+        total = inputs[0] if bprop.ops[total[0] - bprop.first] == "add" and inputs[1:] == (shares[at].value,) else None
+    return sums

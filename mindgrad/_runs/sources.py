@@ -6,7 +6,9 @@ import ast
 import inspect
 import linecache
 import textwrap
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -37,7 +39,7 @@ def _site_at(file: str, code: CodeType, offset: int) -> Site:
     line = next((line for start, end, line in code.co_lines() if start <= offset < end), None) or code.co_firstlineno
     frame: Any = SimpleNamespace(f_code=code, f_lasti=offset, f_lineno=line, f_globals={})
     found = _reader(file).executing(frame)
-    node: Any = found.node
+    node: Any = found.node or _node_by_position(found.statements or (), code, offset)
     if node is None:
         text = linecache.getline(file, line).strip()
         return Site(Source(file, line, text, (0, len(text))))
@@ -51,6 +53,16 @@ def _site_at(file: str, code: CodeType, offset: int) -> Site:
             return Site(source, target, returned, function.attr, operands, receiver)
         return Site(source, target, returned, _variable(function) or "", operands)
     return Site(source, target, returned, None, tuple(map(_variable, _operands_of(node))))
+
+
+def _node_by_position(statements: Iterable[ast.stmt], code: CodeType, offset: int) -> ast.AST | None:
+    """`executing` gives up on a notebook's `a = …; b = …`. From Python 3.11 the bytecode tells the columns."""
+    place = next(islice(getattr(code, "co_positions", tuple)(), offset // 2, None), None)
+    nodes: list[Any] = [node for statement in statements for node in ast.walk(statement)]
+    for node in (node for node in nodes if isinstance(node, ast.expr | ast.AugAssign)):
+        if place == (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset):
+            return node
+    return None
 
 
 @lru_cache(maxsize=64)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import weakref
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +15,7 @@ from mindgrad._core import Tensor
 
 Array: TypeAlias = NDArray[Any]
 PREVIEW_ELEMENTS = 256
+_sizes: dict[int, tuple[Any, float]] = {}  # by `id`, while the value lives: one weight is worded in many places
 
 
 class Statistics(NamedTuple):
@@ -47,27 +50,38 @@ def whole(held: Held | None) -> Array | None:
 
 
 def nbytes(held: Held) -> int:
-    return math.prod(held.shape) * held.dtype.itemsize
+    return (math.prod(held.shape) if isinstance(held, Summary) else held.size) * held.dtype.itemsize
 
 
 def rms(held: Held | None) -> float | None:
     """The root mean square, which is NaN or inf if any element is."""
+    key = id(held)
+    if key in _sizes:
+        return _sizes[key][1]
     array = whole(held)
     if array is None:
         known = held.statistics if isinstance(held, Summary) else None
         return known and (math.nan if known.nonfinite else known.rms)
     if array.size <= 1:
         return abs(float(array.item())) if array.size else 0.0
-    flat = array.ravel() if array.dtype in (np.float32, np.float64) else array.ravel().astype(np.float64)
-    with np.errstate(all="ignore"):
-        squares = float(flat @ flat)
-        if 1e-30 < squares < math.inf:
-            return math.sqrt(squares / flat.size)
-        # Vanished and exploded gradients are the interesting ones, and their squares leave the range of a float.
-        largest = float(np.abs(flat).max())
-        if not 0 < largest < math.inf:
-            return largest
-        return largest * math.sqrt(float(np.square(flat.astype(np.float64) / largest).mean()))
+    size = _rms_of(array.ravel())
+    _sizes[key] = weakref.ref(held, partial(_sizes.pop, key)), size
+    return size
+
+
+def _rms_of(flat: Array) -> float:
+    # Not BLAS, whose threads take longer to wake than this takes, and would compete with the user's loop.
+    wide = flat if flat.dtype.char in "fd" else flat.astype(np.float64)
+    squares = float(np.einsum("i,i", wide, wide))
+    if 1e-30 < squares < math.inf:
+        return math.sqrt(squares / wide.size)
+    # Vanished and exploded gradients are the interesting ones, and their squares leave the range of a float.
+    largest = float(np.abs(wide).max())
+    if not 0 < largest < math.inf:
+        return largest
+    with np.errstate(under="ignore"):
+        scaled = np.divide(wide, largest, dtype=np.float64)
+    return largest * math.sqrt(float(np.einsum("i,i", scaled, scaled)) / wide.size)
 
 
 def is_finite(held: Held | None) -> bool:

@@ -36,7 +36,7 @@ def replay(snapshot: Snapshot, values: Mapping[Edge, Any], grads: Mapping[Edge, 
         slots=[Slot(slot.id, slot.source, snapshot.bprop.held((slot.id, 0))) for slot in snapshot.slots],
         altered=snapshot.altered | altered,
         earlier={},
-        reason=f"What if: both tapes were replayed with {what}, along the recorded branch. Your variables are untouched.",
+        reason=f"What if: both tapes were replayed with {what}, along the recorded branch. No variable changed.",
     )
 
 

@@ -27,12 +27,18 @@ def brief(held: Held | None) -> str:
     """One element as itself, and more as ± their root mean square."""
     if held is None:
         return NOT_KEPT
+    if held.dtype.kind == "O":
+        return "your code"
     array = whole(held)
     if array is not None and array.size <= 1:
         text = number(array.item()) if array.size else "empty"
         return text if len(text) <= 8 else number(array.item(), 2)
     if array is not None and array.dtype == bool:
         return f"{array.mean():.0%} true"
+    if array is not None and array.dtype.kind == "i":
+        text = ",".join(map(str, array.flat)) if array.size <= 4 else f"{array.min()}…{array.max()}"
+        if len(text) <= 9:
+            return text.replace("-", "−")
     size = rms(held)
     if size is None:
         return NOT_KEPT
@@ -45,7 +51,7 @@ def spelled(held: Held | None, limit: int = 6) -> str:
     """Every element if there are few, else the shape and the size."""
     array = whole(held)
     if held is None or (array is None and not held.shape):
-        return f"[{NOT_KEPT}]"
+        return f"[{brief(held)}]"
     if array is None or array.size > limit or not array.size:
         return f"[{'×'.join(map(str, held.shape))} {brief(held)}]"
     if not array.ndim:
@@ -54,7 +60,7 @@ def spelled(held: Held | None, limit: int = 6) -> str:
 
 
 def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 'es' if noun.endswith('ss') else 's'}"
+    return f"{amount:,} {noun}{'' if amount == 1 else 'es' if noun.endswith(('ss', 'ch')) else 's'}"
 
 
 def byte_size(amount: float) -> str:

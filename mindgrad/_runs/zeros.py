@@ -8,17 +8,20 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mindgrad._runs.graph import Node
-from mindgrad._runs.snapshot import Snapshot
+from mindgrad._runs.snapshot import Contribution, Snapshot
 from mindgrad._runs.values import rms, whole
 from mindgrad._runs.wording import number
 
 _TINY = 1e-3
+_NEARBY = 3  # ops between a small gradient and the saturated op that is blamed for it
+_MOST_USES = 64
+_LONGEST_WALK = 2000
 _STEPPED = frozenset({"sign", "floor", "ceil", "rint"})
 _CHOOSING = frozenset({"where", "maximum", "minimum", "max", "min", "max_pool2d", "slice", "take"})
 
 
 class Why(NamedTuple):
-    kind: Literal["cut", "unused", "dead", "saturated", "flat", "not asked"]
+    kind: Literal["cut", "unused", "dead", "saturated", "vanished", "flat", "not asked"]
     node: int  # what stopped the gradient
     message: str
 
@@ -98,26 +101,54 @@ def _blocked(snapshot: Snapshot, label: str, blocker: Node) -> Why:
 
 def _why_small(snapshot: Snapshot, node: Node, size: float) -> Why | None:
     subject = f"The gradient of {snapshot.label(node.id)} is {'0' if size == 0 else f'only {number(size)}'}"
-    pending, seen = deque([node]), {node.id}
-    while pending and len(seen) < 2000:
-        current = pending.popleft()
-        shares = [s for port in range(len(current.outputs)) for s in snapshot.shares.get((current.id, port), [])]
-        if size == 0 and len(shares) > 1 and any(rms(snapshot.given(share)) for share in shares):
-            return Why("flat", current.id, f"{subject}: the uses of {snapshot.place(current.id)} cancel exactly.")
-        for user in (node.graph[share.node] for share in shares):
-            if saturated_share(user) > 0.9:
-                return Why("saturated", user.id, f"{subject}: {snapshot.place(user.id)} is saturated, so it is flat.")
-            onward = _size(user) or 0.0
-            if size == 0 and onward != 0:
-                return _flat(snapshot, subject, user)
-            if user.id not in seen and onward < _TINY:
-                seen.add(user.id)
-                pending.append(user)
-    return Why("flat", node.id, f"{subject}: the seed is 0.") if size == 0 and not pending else None
+    if size == 0:
+        return _flat(snapshot, subject, snapshot.forward[_last_zero(snapshot, node.id)])
+    for _ in range(_NEARBY):
+        users = _users(snapshot, node)
+        if len(users) != 1:
+            return None
+        node = users[0]
+        if saturated_share(node) > 0.9:
+            return Why("saturated", node.id, f"{subject}: {snapshot.place(node.id)} is saturated, so it is flat.")
+    return None
 
 
-def _flat(snapshot: Snapshot, subject: str, node: Node) -> Why:
+def _shares(snapshot: Snapshot, node: Node) -> list[Contribution]:
+    return [share for port in range(len(node.outputs)) for share in snapshot.shares.get((node.id, port), [])]
+
+
+def _users(snapshot: Snapshot, node: Node) -> list[Node]:
+    return [node.graph[id_] for id_ in dict.fromkeys(share.node for share in _shares(snapshot, node)[:_MOST_USES])]
+
+
+def _last_zero(snapshot: Snapshot, id_: int) -> int:
+    """The last node towards the output whose gradient is still 0. Long stretches share one, so it is remembered."""
+    known, walked = snapshot.last_zeros, []
+    while id_ not in known and len(walked) < _LONGEST_WALK:
+        walked.append(id_)
+        users = _users(snapshot, snapshot.forward[id_])
+        if not users or any(_size(user) != 0 for user in users):
+            known[id_] = id_
+        else:
+            id_ = users[0].id
+    last = known.get(id_, id_)
+    known.update(dict.fromkeys(walked, last))
+    return last
+
+
+def _flat(snapshot: Snapshot, subject: str, last: Node) -> Why:
+    node = next((user for user in _users(snapshot, last) if _size(user) != 0), None)
+    if node is None and _users(snapshot, last):
+        return Why("vanished", last.id, f"{subject}, and already is far on, at {snapshot.place(last.id)}.")
+    if node is None:
+        return Why("flat", last.id, f"{subject}: the seed, or a hook, made it so.")
     place = snapshot.place(node.id)
+    if any(rms(snapshot.given(share)) for share in _shares(snapshot, last)[:_MOST_USES]):
+        how = "its hook returned 0" if "hook" in last.tags else "its uses cancel exactly"
+        return Why("flat", last.id, f"{subject}: at {snapshot.place(last.id)}, {how}.")
+    dtype = last.outputs[0].dtype
+    if dtype.kind == "f" and (_size(node) or 1.0) < np.finfo(dtype).smallest_normal:
+        return Why("vanished", node.id, f"{subject}: it had vanished by {place}, below the smallest {dtype}.")
     if node.op == "relu":
         return Why("dead", node.id, f"{subject}: {place} is a dead ReLU. Its inputs are ≤ 0, where its slope is 0.")
     if node.op in _STEPPED:
@@ -126,6 +157,6 @@ def _flat(snapshot: Snapshot, subject: str, node: Node) -> Why:
         return Why("flat", node.id, f"{subject}: {place} did not choose it.")
     if node.op in ("mul", "matmul", "conv2d"):
         return Why("flat", node.id, f"{subject}: {place} multiplies it by zero.")
-    if node.op in ("softmax", "log_softmax", "exp", "softplus"):
+    if node.op in ("tanh", "sigmoid", "softmax", "log_softmax", "exp", "softplus"):
         return Why("saturated", node.id, f"{subject}: {place} is saturated, so it is flat.")
     return Why("flat", node.id, f"{subject}: the slope of {place} is 0 at this point.")

@@ -1,5 +1,6 @@
 """The explorer and each of its views as ipywidgets. Link their `selected` and `step` traits to build your own."""
 
+from mindgrad.widgets._session import SessionView
 from mindgrad.widgets._views import (
     BpropGraph,
     Cost,
@@ -27,6 +28,7 @@ __all__ = [
     "Paths",
     "Problems",
     "ReplacementMap",
+    "SessionView",
     "TapeTable",
     "Timeline",
     "WhatIf",

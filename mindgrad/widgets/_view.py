@@ -5,37 +5,35 @@ from __future__ import annotations
 import json
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
 
-import anywidget
 import traitlets
 
 from mindgrad._draw import assets, reports
 from mindgrad._draw.answers import Answers
 from mindgrad._draw.boxes import Json
 from mindgrad._draw.export import FORMATS, exported
-from mindgrad._draw.picture import picture_of
-from mindgrad._draw.svg import svg_of
+from mindgrad._draw.picture import Picture, picture_of
 from mindgrad._runs import recent
 from mindgrad._runs.capture import collector_paused
 from mindgrad._runs.recording import Recording
 from mindgrad._runs.run import Run
 from mindgrad._runs.wording import printable
 from mindgrad.widgets._changes import changed
+from mindgrad.widgets._pictured import Pictured
 
 _SPARE_SECONDS = 0.06  # spent after the first paint on what a busy kernel could not be asked for later
 _SPARE_ANSWERS = 900
 _ALWAYS_WHOLE = 64  # nodes
 
 
-class View(anywidget.AnyWidget):
+class View(Pictured):
     """A view of a run, of a recording's runs, or of a list of runs. Keywords set its traits."""
 
     _esm = assets.script("widget.js")
-    _css = assets.styles()
     _part = "explorer"
-    _on_display: ClassVar[list[Callable[[View], None]]] = []
 
     selected = traitlets.Int(None, allow_none=True, help="The id of the selected node.").tag(sync=True)
     step = traitlets.Int(None, allow_none=True, help="How many steps have run; None shows them all.").tag(sync=True)
@@ -51,7 +49,6 @@ class View(anywidget.AnyWidget):
 
     def __init__(self, source: Run | Recording | Sequence[Run], *, _publish: bool = True, **traits: Any) -> None:
         runs, recording = _runs_of(source)
-        self._made_at = time.monotonic()
         self._lock = threading.RLock()  # JupyterLab's messages may arrive on another thread while a cell runs
         self._runs, self._recording, self._earlier = runs, recording, 0
         self._bodies: list[Run] = []  # the jit and recompute nodes that have been opened, outermost first
@@ -113,14 +110,24 @@ class View(anywidget.AnyWidget):
             snapshot = changed(run._snapshot, self._changes)
             self._answers = Answers(snapshot, run.status, lambda: recording.history if recording else ())
             self._answers.handle = recent.expression_for(run)
+            self._answers.known.update(self._own_answers())
             before, self._structure = self._structure, self._answers["run"]["structure"]
             if before not in ("", self._structure):
                 self.selected, self.step, self._watched = None, None, []
             self._revision += 1
-            found = self._answers.opening() | self._answer(self._watched) | {"timeline": self._timeline()}
+            found = (
+                self._answers.opening()
+                | self._own_answers()
+                | self._answer(self._watched)
+                | {"timeline": self._timeline()}
+            )
             self._sent, self._opening = set(found), self._packed(found)
             if spare:
                 self._publish_spare()
+
+    def _own_answers(self) -> Json:
+        """Answers that this kind of view adds to those about its run, or gives in their place."""
+        return {}
 
     def _publish_spare(self) -> None:
         found: Json = {}
@@ -176,7 +183,9 @@ class View(anywidget.AnyWidget):
             names = self._name_of(before), self._name_of(after)
             return {key: reports.difference_report(self._runs[before]._snapshot, self._runs[after]._snapshot, names)}
         if question == "reasons":
-            return {key: [printable(run.reason) for run in self._runs]}
+            statuses = [moment.status for moment in self._answers.history()]
+            strip = [[status, len(list(same))] for status, same in groupby(statuses)]
+            return {key: {"sentences": [printable(run.reason) for run in self._runs], "strip": strip}}
         if question == "sweep":
             # The curve is drawn as if its own slider had not moved, so that it stands still under the tangent.
             own = ("set", *map(int, argument.split(":")))
@@ -203,13 +212,12 @@ class View(anywidget.AnyWidget):
                 data = exported(self.run, message["export"], self._answers.history)
                 self.send({"file": f"run.{message['export']}", "to": message["from"]}, [data])
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        """The live view, and a picture for readers that have no kernel."""
-        for listener in self._on_display:
-            listener(self)
-        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+    def _still(self) -> Picture:
         with self._lock:
-            return data | {"image/svg+xml": svg_of(picture_of(self._answers)), "text/plain": str(self.run)}, metadata
+            return picture_of(self._answers)
+
+    def _text(self) -> str:
+        return str(self.run)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.run!r})"

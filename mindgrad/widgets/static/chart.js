@@ -19,15 +19,19 @@ function scale(values, from, to, log, whole) {
   const first = Math.ceil(low / pitch - 1e-9);
   const ticks = Array.from({ length: Math.floor(high / pitch + 1e-9) - first + 1 }, (_, at) => (first + at) * pitch);
   const place = (value) => from + ((warp(value) - low) / (high - low)) * (to - from);
-  return Object.assign(place, { ticks: log ? ticks.map((tick) => Number(`1e${tick}`)) : ticks });
+  const within = (tick) => (high - low < 2 && tick < high ? [1, 2, 5] : [1]).map((digit) => Number(`${digit}e${tick}`));
+  return Object.assign(place, { ticks: log ? ticks.flatMap(within) : ticks });
 }
 
 /** `tangent` has `at`, `output` and `slope`. `choose(node)` is called for a click on a point or a bar. */
-export function chart(plot, choose, { width = 400, height = 190, tangent } = {}) {
+export function chart(plot, choose, { width = 336, height = plot.style === "map" ? 260 : 190, tangent } = {}) {
   const series = plot.series.map((one) => ({ ...one, xs: one.xs.map(Number), ys: one.ys.map(Number) }));
   const alike = series.filter((one) => one.role === series[0].role).length > 1;
   series.forEach((one, at) => {
-    one.look = { class: alike ? `mg-series-${at}` : `mg-${one.role}`, "stroke-dasharray": DASHES[at % DASHES.length] };
+    one.look = {
+      class: alike ? `mg-series-${at}` : `mg-${one.role}`,
+      "stroke-dasharray": plot.style === "map" ? null : DASHES[at % DASHES.length],
+    };
   });
   const swatch = (one) =>
     svg("svg", { width: 18, height: 8, class: "mg-chart" }, svg("path", { d: "M0 4h18", ...one.look }));
@@ -49,10 +53,11 @@ function curves(plot, series, choose, width, height, tangent) {
   const histogram = plot.style === "histogram";
   const [left, right] = [histogram ? 22 : MARGIN.left, width - (histogram ? 22 : MARGIN.right)];
   const bottom = height - (plot.xLabel ? MARGIN.bottom : 18);
-  const xs = series.flatMap((one) => one.xs);
+  const ends = (values, extents, axis) => [...values, ...extents.map((extent, at) => values[at] + extent[axis])];
+  const xs = series.flatMap((one) => ends(one.xs, one.extents, 0));
   const x = scale(xs, left, right, false, !tangent && !histogram);
   const floor = histogram || plot.unit ? [0] : [];
-  const y = scale([...floor, ...series.flatMap((one) => one.ys)], bottom, MARGIN.top, plot.log);
+  const y = scale([...floor, ...series.flatMap((one) => ends(one.ys, one.extents, 1))], bottom, MARGIN.top, plot.log);
   const text = (at, level, anchor, words) => svg("text", { x: at, y: level, "text-anchor": anchor }, words);
   const drawing = svg(
     "svg",
@@ -82,16 +87,32 @@ function curves(plot, series, choose, width, height, tangent) {
           text((left + x(plot.divider)) / 2, height - 4, "middle", "forward steps"),
           text((right + x(plot.divider)) / 2, height - 4, "middle", "backward steps"),
         ],
-    series.map((one) =>
-      histogram ? columns(one, x, y, (right - left) / one.xs.length) : curve(one, x, y, plot, choose),
-    ),
+    series.map((one) => ({ histogram: columns, map: blocks, lines: curve })[plot.style](one, x, y, plot, choose)),
   );
   if (tangent && Number.isFinite(Number(tangent.output)))
     drawing.append(tangentLine(tangent, x, y, left, right, bottom));
   return drawing;
 }
 
-function columns({ xs, ys, role }, x, y, pitch) {
+function blocks({ xs, ys, extents, nodes, role }, x, y, plot, choose) {
+  return extents.map(([width, height], at) =>
+    svg(
+      "rect",
+      {
+        class: `mg-${role} mg-block`,
+        x: x(xs[at]),
+        y: y(ys[at] + height),
+        width: x(xs[at] + width) - x(xs[at]),
+        height: Math.max(y(ys[at]) - y(ys[at] + height), 1),
+        onclick: () => choose(nodes[at]),
+      },
+      svg("title", {}, `${formatAmount(height, plot.unit)}, ${plot.xLabel}s ${xs[at]} to ${xs[at] + width - 1}`),
+    ),
+  );
+}
+
+function columns({ xs, ys, role }, x, y) {
+  const pitch = x(xs[1]) - x(xs[0]);
   const bar = (at, index) => ({ x: x(at) - pitch / 2, y: y(ys[index]), width: pitch - 1, height: y(0) - y(ys[index]) });
   return xs.map((at, index) => svg("rect", { class: `mg-${role}`, ...bar(at, index) }, svg("title", {}, ys[index])));
 }

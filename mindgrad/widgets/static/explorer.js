@@ -3,30 +3,38 @@
 import { html, setAttribute } from "./dom.js";
 import { breadcrumbs, header } from "./header.js";
 import { PANELS, panelHost, tabs } from "./panels.js";
-import { bpropPane, forwardPane, replacementPane } from "./panes.js";
+import { bpropPane, forwardPane, replacementPane, sessionPane } from "./panes.js";
 import { explanation, stepBar } from "./steps.js";
 
 const PANES = { forward: forwardPane, replacements: replacementPane, bprop: bpropPane };
+const SESSION_PANELS = ["tensor", "cost", "tape"];
 const MAP_WIDTH = 290;
+const PAIR_WIDTH = 680;
 const NARROWEST_GRAPH = 250;
 const HEIGHTS = { least: 120, whole: 780, window: 600 }; // a graph up to `whole` is shown whole, a taller one in a window
-const PRESENTED = { width: 1000, height: 640 }; // the room that present mode magnifies to fill the screen
+const PRESENTED = { width: 920, height: 590 }; // the room that present mode magnifies to fill the screen
 
 /** Shows `part` ("explorer", a pane or a panel) of the store in `parent`. Returns the function that takes it down. */
 export function mount(parent, store, part) {
-  const root = html("div", { class: "mg", "data-mindgrad": part, tabindex: -1, onkeydown: (event) => onKey(event) });
+  const root = html("div", {
+    class: "mg",
+    "data-mindgrad": part === "session" ? "explorer" : part,
+    tabindex: -1,
+    onkeydown: (event) => onKey(event),
+  });
   const presenting = () => root.classList.contains("mg-presenting");
   const panes = html("div", { class: "mg-panes" });
-  if (part === "explorer") {
-    panes.append(...Object.values(PANES).map((make) => make(store)));
+  const session = part === "session";
+  if (part === "explorer" || session) {
+    const makers = session ? [(store) => forwardPane(store, "One step"), sessionPane] : Object.values(PANES);
+    panes.append(...makers.map((make) => make(store)), explanation(store));
     const panel = panelHost(store, () => (store.state.concealed.length ? "" : store.state.panel));
     const parts = [
       header(store, present),
       stepBar(store),
       breadcrumbs(store),
       panes,
-      explanation(store),
-      tabs(store),
+      tabs(store, session ? SESSION_PANELS : Object.keys(PANELS)),
       panel,
     ];
     root.append(html("div", { class: "mg-page" }, parts));
@@ -45,8 +53,13 @@ export function mount(parent, store, part) {
     const room = root.clientWidth / zoom;
     const [left, right] = [forward, bprop].map((scene) => Math.max(scene.width, NARROWEST_GRAPH));
     let layout =
-      room >= left + right + MAP_WIDTH || presenting() ? "row" : room >= 0.85 * (left + right) ? "pair" : "column";
+      room >= left + right + MAP_WIDTH || presenting()
+        ? "row"
+        : room >= Math.min(0.85 * (left + right), PAIR_WIDTH)
+          ? "pair"
+          : "column";
     if (part !== "explorer" || !store.run.backward) layout = "single";
+    if (session) layout = "column";
     setAttribute(panes, "data-layout", layout);
     const fitted = (height) => Math.max(height > HEIGHTS.whole ? HEIGHTS.window : height, HEIGHTS.least);
     const beside = layout === "row" || layout === "pair";

@@ -57,8 +57,8 @@ export function graphView(store, label, isLit) {
     if (lit >= 0) port.reveal(scene.boxes[lit]);
   });
 
-  /** `lights` are the nodes of the paths on show, `marks` those found wrong, and `heat` shades the boxes. */
-  function update(next, { lights, marks, heat } = {}) {
+  /** `lights` are the nodes of the paths on show (`fade` dims the rest), `marks` those found wrong. */
+  function update(next, { lights, fade, marks, heat } = {}) {
     scene = next;
     scene.geometry ??= JSON.stringify([scene.boxes.map(({ spark, ...box }) => [box, spark?.length]), scene.frames]);
     build(scene.geometry);
@@ -66,7 +66,8 @@ export function graphView(store, label, isLit) {
       const card = store.card(box.node) ?? {};
       const state = {
         lit: isLit(box, card),
-        dim: lights && !lights.has(box.node) && !box.span,
+        on: lights?.has(box.node) || Boolean(box.span && lights),
+        dim: fade && lights && !lights.has(box.node) && !box.span,
         wrong: marks?.has(box.selects ?? box.node),
         shade: heat?.shades[at],
         note: heat?.texts[at],
@@ -76,7 +77,7 @@ export function graphView(store, label, isLit) {
     });
     scene.edges.forEach(({ from, to }, at) => {
       const dim = states[from].dim || states[to].dim;
-      const lit = lights ? !dim : states[to].lit;
+      const lit = lights ? states[from].on && states[to].on : states[to].lit;
       setAttribute(edges[at], "class", classes("mg-edge", lit && (lights ? "mg-path" : "mg-lit"), dim && "mg-dim"));
     });
     bringIntoView(
@@ -102,7 +103,7 @@ export function graphView(store, label, isLit) {
 
 function buildFrame({ x, y, w, h, title }) {
   return {
-    element: svg("rect", { class: "mg-frame", x, y, width: w, height: h, rx: 8 }),
+    element: svg("rect", { class: "mg-frame", x, y, width: w, height: h, rx: 6 }),
     title: svg("text", { class: "mg-frame-title", x: x + 8, y: y + 14 }, title),
   };
 }

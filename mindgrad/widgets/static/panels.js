@@ -73,8 +73,9 @@ export function panelHost(store, name) {
   return element;
 }
 
-export function tabs(store) {
-  const buttons = Object.entries(PANELS).map(([key, { title, question }]) => {
+export function tabs(store, keys) {
+  const buttons = keys.map((key) => {
+    const { title, question } = PANELS[key];
     const toggle = () => store.set({ panel: store.state.panel === key ? "" : key, path: null });
     return button(title, toggle, { class: "mg-tab", title: question, "data-panel": key });
   });

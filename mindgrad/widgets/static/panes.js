@@ -1,5 +1,6 @@
 // The three panes: the forward graph, the replacement map and the bprop graph.
 
+import { blocksOf } from "./blocks.js";
 import { button, choice, fill, html, pressable, setAttribute, setText, whenChanged } from "./dom.js";
 import { graphView } from "./graph.js";
 import { formatCount } from "./numbers.js";
@@ -18,10 +19,14 @@ const spans = (box, card) => box.span && card && box.span[0] <= card.at && card.
 function accents(store) {
   const answer = ["paths", "problems", "check"].includes(store.state.panel) && panelAnswer(store);
   const lights = store.state.path ?? answer?.lights;
-  return { lights: lights && new Set(lights), marks: answer?.marks && new Set(answer.marks) };
+  return {
+    lights: lights && new Set(lights),
+    fade: store.state.panel === "paths",
+    marks: answer?.marks && new Set(answer.marks),
+  };
 }
 
-export function forwardPane(store) {
+export function forwardPane(store, title = "Forward") {
   const graph = graphView(store, "Forward graph", (box) => {
     const selected = store.card(store.state.selected);
     if (!selected) return false;
@@ -43,7 +48,7 @@ export function forwardPane(store) {
     fill(key, heat?.low ? [heat.low, html("span"), heat.high] : "Nothing to measure here.");
     graph.update(level.forward, { ...accents(store), heat });
   });
-  return pane("forward", "Forward", colour, key, graph.element);
+  return pane("forward", title, colour, key, graph.element);
 }
 
 export function bpropPane(store) {
@@ -54,6 +59,7 @@ export function bpropPane(store) {
       return selected.op !== "slot" && !isLeaf(selected) ? spans(box, selected) : card.id === selected.holder;
     if (selected.origins) return card.id === selected.id || card.members?.includes(selected.id);
     const raw = card.members ?? [card.id];
+    if (box.stands) return box.stands.some((slot) => selected.reads?.includes(slot) || selected.fills?.includes(slot));
     if (card.op === "slot") return card.origins[0] === selected.id || selected.reads?.includes(raw[0]);
     if (card.op !== "constant" && card.origins?.includes(selected.id)) return true;
     // A leaf has no rule, and that of `add` makes no op: both point at the value that is their gradient.
@@ -87,16 +93,17 @@ const isLeaf = (card) => card.op === "input" || card.op === "constant";
 export function replacementPane(store) {
   const total = html("span", { class: "mg-faint" });
   const body = html("div", { class: "mg-slots" });
-  let rows = [];
+  let [rows, folds] = [[], []];
   const build = whenChanged((level) => {
     rows = level.slots.map((slot) => slotRow(store, slot));
-    const more = level.slotCount - level.slots.length;
+    folds = level.foldedSlots.map((fold) => foldRow(store, fold));
+    const more = level.moreSlots;
     const head = ["slot", "out", "old → new", "bytes"].map((text) => html("th", { scope: "col" }, text));
     head[1].title = "0 for an op's only output; 1, 2, … for one of several";
-    setText(total, level.slotCount ? `${formatCount(level.slotCount)} · ${level.slotBytes}` : "");
+    setText(total, level.slotCount ? `${level.slotBytes} in all` : "");
     fill(
       body,
-      rows.length
+      level.slotCount
         ? html(
             "table",
             { role: "grid", "aria-label": "Slots" },
@@ -104,18 +111,20 @@ export function replacementPane(store) {
             html(
               "tbody",
               {},
-              rows.map((row) => row.element),
+              [...rows, ...folds].map((row) => row.element),
             ),
           )
         : html("p", {}, store.run.backward ? "No rule here needs a forward value." : "Slots come with backward()."),
-      more > 0 && html("p", {}, `and ${formatCount(more)} more; open a box to see its own.`),
-      level.freed.length > 0 && freedNote(store, level),
+      more > 0 && html("p", {}, `and ${formatCount(more)} more, which the Tape panel lists.`),
+      level.freedCount > 0 && freedNote(store, level),
     );
   });
   store.views.push(() => {
     build(store.level);
     const selected = store.card(store.state.selected);
     const { step } = store.state;
+    for (const { element, fold } of folds)
+      setAttribute(element, "aria-selected", String(Boolean(spans(fold, selected))));
     for (const { element, slot, change } of rows) {
       const origin = selected?.op === "slot" ? selected.origins[0] : selected?.id;
       const lit = slot.node === origin || store.focus?.reads?.includes(slot.slot);
@@ -144,12 +153,23 @@ function slotRow(store, slot) {
       "td",
       {},
       slot.old && html("span", { class: "mg-faint" }, `${slot.old} → `),
-      slot.same && html("span", { class: "mg-faint" }, "same "),
+      slot.remark && html("span", { class: "mg-faint" }, `${slot.remark} `),
       change,
     ),
     html("td", { class: "mg-faint" }, slot.bytes),
   );
   return { element, slot, change };
+}
+
+function foldRow(store, fold) {
+  const element = html(
+    "tr",
+    { tabindex: 0, ...pressable(() => store.openBox(fold.opens)) },
+    html("td", { colspan: 2 }, html("b", {}, fold.title), html("span", { class: "mg-faint" }, " ›")),
+    html("td", { class: "mg-faint" }, fold.count),
+    html("td", { class: "mg-faint" }, fold.bytes),
+  );
+  return { element, fold };
 }
 
 function freedNote(store, { freed, freedCount, freedBytes }) {
@@ -160,6 +180,14 @@ function freedNote(store, { freed, freedCount, freedBytes }) {
     {},
     `Freed, as no rule needs them (${freedBytes}): `,
     links,
-    more > 0 && `and ${formatCount(more)} more`,
+    more > 0 && (links.length ? `and ${formatCount(more)} more` : `${formatCount(more)} inside the boxes`),
   );
+}
+
+/** Beside a train session's tape: what the kernel has to say about its arena and its loss scale. */
+export function sessionPane(store) {
+  const body = html("div", { class: "mg-report mg-panel" });
+  const show = whenChanged((report) => fill(body, report && blocksOf(store, report)));
+  store.views.push(() => show(store.get("session")));
+  return pane("session", "Memory and precision", null, body);
 }

@@ -15,7 +15,9 @@ export function timelinePanel(store) {
       store.redraw();
     };
     const pick = () => store.set({ index: at === runs.length - 1 ? -1 : at });
-    const notes = [run.parent && `Inside ${run.parent}.`, run.nonfinite && "Holds NaN or inf.", reasons?.[at]];
+    const sentences = reasons?.sentences ?? [];
+    const reason = at && sentences[at] && sentences[at] === sentences[at - 1] ? "Likewise." : sentences[at];
+    const notes = [run.parent && `Inside ${run.parent}.`, run.nonfinite && "Holds NaN or inf.", reason];
     const control = button("compare", compare, {
       "aria-pressed": String(compared === at),
       onkeydown: (event) => event.key === "Enter" && event.stopPropagation(),
@@ -41,6 +43,7 @@ export function timelinePanel(store) {
       list,
       total > 1 &&
         html("p", {}, `${counts.map(([status, amount]) => `${formatCount(amount)} ${status}`).join(", ")}.${sampled}`),
+      total > 1 && reasons && strip(reasons.strip),
       html(
         "div",
         { class: "mg-table mg-runs" },
@@ -60,4 +63,14 @@ export function timelinePanel(store) {
     showDifference(key && store.get(key), key);
   };
   return { element: html("div", { class: "mg-stacked" }, list, difference), update };
+}
+
+/** Every pass from first to last, as stretches of one status. */
+function strip(stretches) {
+  const parts = stretches.map(([status, length]) => {
+    const part = html("span", { class: `mg-is-${status}`, title: status });
+    part.style.flexGrow = length;
+    return part;
+  });
+  return html("div", { class: "mg-strip", role: "img", "aria-label": "The runs' statuses over time" }, parts);
 }

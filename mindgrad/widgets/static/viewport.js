@@ -8,6 +8,7 @@ const DRAG_THRESHOLD = 4;
 export function viewport(drawing, label) {
   let size = { width: 0, height: 0 };
   let zoom = 1;
+  let uncentred = false; // a new drawing is centred as soon as the window has a width
   const window_ = html("div", { class: "mg-window", tabindex: 0, role: "group", "aria-label": label }, drawing);
   const tools = html(
     "div",
@@ -19,6 +20,10 @@ export function viewport(drawing, label) {
   const element = html("div", { class: "mg-viewport" }, window_, tools);
 
   function markHiddenSides() {
+    if (uncentred && window_.clientWidth) {
+      window_.scrollLeft = (window_.scrollWidth - window_.clientWidth) / 2;
+      uncentred = false;
+    }
     const { scrollLeft, scrollTop, scrollWidth, scrollHeight, clientWidth, clientHeight } = window_;
     const slack = 10; // the drawing's own margin
     const sides = [
@@ -61,6 +66,8 @@ export function viewport(drawing, label) {
     setAttribute(drawing, "viewBox", `0 0 ${width} ${height}`);
     zoomTo(1);
     window_.scrollTo(0, 0);
+    uncentred = true;
+    markHiddenSides();
   }
 
   let drag = null;

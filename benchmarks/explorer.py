@@ -1,0 +1,131 @@
+"""How quickly the explorer appears and responds, and what it costs a training loop. Runs in a real JupyterLab.
+
+python benchmarks/explorer.py
+"""
+
+import json
+import statistics
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "browser"))
+
+from jupyter_lab import Lab, jupyter_lab
+
+REPEATS = 5
+
+RNN = """
+import time
+w = mg.tensor(np.eye(8) * 0.9, requires_grad=True)
+xs, h = mg.tensor(np.random.randn({steps}, 4, 8), requires_grad=True), mg.zeros((4, 8))
+for t in range({steps}):
+    h = mg.tanh(h @ w + xs[t])
+h.sum().backward()
+print(time.time())
+"""
+
+CHAIN = """
+import time
+x = y = mg.tensor(np.random.rand(), requires_grad=True)
+for _ in range({steps}):
+    y = mg.sin(y * 0.99 + x) - 0.1
+y.backward()
+print(time.time())
+"""
+
+TRAINING = """
+import time
+points, labels = mg.randn({batch}, {inputs}, dtype=mg.float32), mg.tensor(np.arange({batch}) % 10)
+net = nn.SequentialCell(nn.Dense({inputs}, {width}), nn.Tanh(), nn.Dense({width}, 10))
+loss_of, optimizer = nn.CrossEntropyLoss(), nn.Adam(net.trainable_params(), 0.001)
+step = mg.value_and_grad(lambda x, y: loss_of(net(x), y), None, net.trainable_params())
+start = time.perf_counter()
+for _ in range(2000):
+    optimizer(step(points, labels)[1])
+print(time.perf_counter() - start)
+"""
+
+# Resolves with the time of the first frame after an explorer has drawn a revision.
+NEXT_PAINT = """() => {
+  window.painted = new Promise((resolve) => {
+    const observer = new MutationObserver(() => {
+      if (!document.querySelector("[data-mindgrad][data-revision] .mg-box")) return;
+      observer.disconnect();
+      requestAnimationFrame(() => setTimeout(() => resolve(Date.now() / 1000)));
+    });
+    observer.observe(document.body, { subtree: true, attributeFilter: ["data-revision"] });
+  });
+}"""
+
+SLIDE = """async (slider, value) => {
+  const start = Date.now() / 1000;
+  slider.value = value;
+  slider.dispatchEvent(new Event("input"));
+  return (await window.painted) - start;
+}"""
+
+
+def seconds_to_paint(lab: Lab, code: str) -> tuple[float, float]:
+    """From the cell's last statement to the painted explorer: in a new cell, and when that cell runs again."""
+    fresh, again = [], []
+    for _ in range(REPEATS):
+        lab.clear()
+        cell = None
+        for times in (fresh, again):
+            if cell:
+                lab.command("notebook:clear-all-cell-outputs")
+            lab.page.evaluate(NEXT_PAINT)
+            cell = lab.run(code, again=cell)
+            painted = lab.page.evaluate("() => window.painted")
+            times.append(painted - float(cell.locator(".jp-RenderedText").first.inner_text()))
+    return statistics.median(fresh), statistics.median(again)
+
+
+def seconds_to_slide(lab: Lab, code: str) -> float:
+    lab.clear()
+    explorer = lab.explore(code)
+    explorer.locator("[data-view=forward] .mg-input", has_text="x").first.click()
+    explorer.locator("[data-panel=whatif]").click()
+    slider, times = explorer.get_by_label("Value", exact=True), []
+    explorer.locator("[data-tangent]").wait_for(state="attached")
+    for move in range(4 * REPEATS):
+        lab.page.evaluate(NEXT_PAINT)
+        times.append(slider.evaluate(SLIDE, 0.3 + move / 20))
+        lab.page.wait_for_timeout(50)
+    return statistics.median(times)
+
+
+def training(lab: Lab, name: str, code: str) -> None:
+    times: dict[str, list[float]] = {"off": [], "on": []}
+    for _ in range(REPEATS):
+        for state, measured in times.items():
+            lab.clear()
+            lab.run(f"%mindgrad {state}")
+            measured.append(float(lab.run(code).locator(".jp-RenderedText").last.inner_text()))
+    size = len(json.dumps(lab.saved()))
+    held = lab.printed("from mindgrad._runs import budget; print(budget.held())")
+    off, on = min(times["off"]), min(times["on"])
+    print(f"2,000 steps of {name}: {off:.2f} s off, {on:.2f} s on, {on / off:.2f}×;", end=" ")
+    print(f"notebook {size / 1000:.0f} kB; all runs hold {int(held) / 2**20:.0f} MiB", flush=True)
+
+
+def main() -> None:
+    with jupyter_lab() as lab:
+        seconds_to_paint(lab, CHAIN.format(steps=1))  # the browser loads the widget libraries once
+        for ops in (100, 10_000, 100_000):
+            for name, code in [("scalar chain", CHAIN)] + [("RNN", RNN)] * (ops <= 10_000):
+                fresh, again = seconds_to_paint(lab, code.format(steps=ops // 4))
+                print(
+                    f"{name} of {ops:,} ops: painted in {fresh * 1000:.0f} ms, on a re-run {again * 1000:.0f} ms",
+                    flush=True,
+                )
+        for ops in (4, 100):
+            print(
+                f"slider on {ops} ops: repainted in {seconds_to_slide(lab, CHAIN.format(steps=ops // 4)) * 1000:.0f} ms"
+            )
+        training(lab, "a 2-16-10 network", TRAINING.format(batch=32, inputs=2, width=16))
+        training(lab, "a 784-128-10 network", TRAINING.format(batch=64, inputs=784, width=128))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""What all of mindgrad's widgets share: a still picture for readers who have no kernel."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import anywidget
+
+from mindgrad._draw import assets
+from mindgrad._draw.picture import Picture
+from mindgrad._draw.svg import svg_of
+
+
+class Pictured(anywidget.AnyWidget):
+    _css = assets.styles()
+    _on_display: ClassVar[list[Callable[[Pictured], None]]] = []
+
+    def __init__(self, **traits: Any) -> None:
+        self._made_at = time.monotonic()
+        super().__init__(**traits)
+
+    def _still(self) -> Picture:
+        raise NotImplementedError
+
+    def _text(self) -> str:
+        return repr(self)
+
+    def _picture(self) -> str:
+        return svg_of(self._still())
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        for listener in self._on_display:
+            listener(self)
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        return data | {"image/svg+xml": self._picture(), "text/plain": self._text()}, metadata

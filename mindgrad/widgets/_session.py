@@ -1,0 +1,68 @@
+"""The explorer for a train session: its one tape, the arena that runs it, and the loss scale."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from mindgrad._core import Tape, Tensor
+from mindgrad._draw import reports
+from mindgrad._draw.boxes import Json
+from mindgrad._draw.charts import with_charts
+from mindgrad._draw.picture import Picture, picture_of
+from mindgrad._draw.training import arena_plot, loss_scale_plot
+from mindgrad._runs.capture import snapshot_of_tape
+from mindgrad._runs.run import Run
+from mindgrad._runs.wording import byte_size, count, number, printable
+from mindgrad.widgets._view import View
+
+
+class SessionView(View):
+    """What `mg.explore(session)` gives: one step's forward, bprop and optimiser parts, its arena and its loss scale.
+
+    `inputs` are the tape's, with their names, and the first `batch` of them are data. `scales` holds the step count and
+    the loss scale at each change, and is empty without mixed precision.
+    """
+
+    _part = "session"
+
+    def __init__(
+        self,
+        title: str,
+        tape: Tape,
+        parts: Sequence[str],
+        inputs: Sequence[tuple[str | None, Tensor]],
+        batch: int,
+        steps: int,
+        scales: Sequence[tuple[int, float]],
+        **traits: Any,
+    ) -> None:
+        reason = "The whole step is one tape. The values are those that a step on the latest batch would now compute."
+        names, plan = [name for name, _ in inputs], tape.plan()
+        snapshot, where = snapshot_of_tape(tape, [tensor for _, tensor in inputs], names, reason, parts)
+        # Weights and state are drawn inside the parts that read them, as a Cell's parameters are.
+        snapshot.forward.tags.update((where[v][0], frozenset({"named"})) for v in tape.inputs[batch:] if v in where)
+        self._plots = [arena_plot(snapshot.forward, where, plan)] + ([loss_scale_plot(scales, steps)] if scales else [])
+        facts = f"{count(len(tape), 'op')} in {count(len(plan.steps), 'step')} · trained on {count(steps, 'batch')}"
+        self._heading = {"title": printable(title), "status": "compiled", "facts": facts}
+        apart = sum(size for _, _, size, _, _ in plan.arena)
+        self._sentences = [
+            f"One arena of {byte_size(plan.arena_bytes)} holds {count(len(plan.arena), 'value')} that would take "
+            f"{byte_size(apart)} apart, since each reuses the room of those that are no longer needed.",
+            f"The loss scale is now {number(scales[-1][1])}."
+            if scales
+            else "Without mixed precision the loss is not scaled.",
+        ]
+        super().__init__(Run("forward", 1, snapshot), **traits)
+
+    def _own_answers(self) -> Json:
+        blocks = [reports.text(" ".join(self._sentences)), *(plot.block() for plot in self._plots)]
+        heading = {} if self._bodies else {"run": self._answers["run"] | self._heading}
+        return heading | {"session": {"blocks": blocks}}
+
+    def _still(self) -> Picture:
+        with self._lock:
+            return with_charts(picture_of(self._answers, "One step"), self._plots)
+
+    def _text(self) -> str:
+        return " ".join([f"{self._heading['title']}: {self._heading['facts']}.", *self._sentences])

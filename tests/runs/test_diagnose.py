@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from runs.recorded import fork, kinds, leaf, recurrence, run_of
+
+import mindgrad as mg
+from mindgrad import nn
+from mindgrad._runs.blame import blame
+
+
+def blamed(run):
+    node = run.nan_origin
+    return node and (("forward", node.op) if node.origin is None else ("rule", run[node.origin].op))
+
+
+@pytest.mark.parametrize(
+    ("function", "at", "culprit", "cure"),
+    [
+        (lambda x: mg.log(x) * 2, -1, ("forward", "log"), "positive"),
+        (lambda x: 1 / x + 1, 0, ("forward", "div"), "denominator"),
+        (lambda x: (mg.exp(x) / mg.exp(x).sum())[0], [1000, 1], ("forward", "exp"), "Subtract the maximum"),
+        (lambda x: mg.log(mg.softmax(x))[1], [1000, 0], ("forward", "log"), "log_softmax"),
+        (lambda x: mg.sqrt(x) + 1, 0, ("rule", "sqrt"), "infinite at 0"),
+        (lambda x: mg.where(x > 0, mg.sqrt(x), 0.0).sum(), [4, 0], ("rule", "sqrt"), "where(ok"),
+        (lambda x: mg.where(x > 0, mg.log(x), 0.0).sum(), [4, 0], ("rule", "log"), "where(ok"),
+        (lambda x: mg.where(x > 0, mg.sqrt(x), 0.0).sum(), [4, -1], ("forward", "sqrt"), "where(ok"),
+        (lambda x: (x * 2).sum(), [1, np.nan], ("forward", "input"), "data"),
+        (lambda x: mg.softmax(x + np.full(2, -np.inf))[0], [1, 2], ("forward", "softmax"), "wholly masked"),
+    ],
+)
+def test_the_culprit_and_its_cure(function, at, culprit, cure):
+    run = run_of(function, leaf(at))
+    assert blamed(run) == culprit and cure in blame(run._snapshot).cure
+    assert run.diagnose()[0].kind == "nonfinite" and run.diagnose()[0].node == run.nan_origin
+
+
+def test_a_nan_that_is_masked_or_sliced_away_is_not_blamed():
+    bad, x = mg.tensor([-1.0, 1.0]), leaf([1.0, 1.0])
+    assert run_of(lambda: mg.where(bad > 0, mg.log(bad), x).sum()).nan_origin is None
+    # Both ops make a NaN, but only that of sqrt is chosen.
+    assert blamed(run_of(lambda: (mg.where(bad > 0, mg.log(bad), mg.sqrt(bad)) + x).sum())) == ("forward", "sqrt")
+    assert blamed(run_of(lambda: (mg.concatenate([mg.log(bad), mg.sqrt(bad)])[2:] + x).sum())) == ("forward", "sqrt")
+    assert blamed(run_of(lambda: ((mg.log(bad) + mg.sqrt(-bad))[1] + x).sum())) == ("forward", "sqrt")
+
+
+def test_vanishing_and_exploding_give_the_rate():
+    (shrinking,), (growing,) = recurrence(40, 0.5).diagnose(), recurrence(40, 2.0).diagnose()
+    assert (shrinking.kind, growing.kind) == ("vanishing", "exploding")
+    assert "39 time steps, about ×0.5 each" in shrinking.message and "×2 each" in growing.message
+    assert kinds(recurrence(40, 1.0)) == []
+    assert "vanishing" in kinds(recurrence(400, 0.01))  # most of it has underflowed to 0
+
+
+def test_vanishing_through_layers():
+    mg.manual_seed(0)
+    deep = nn.SequentialCell([layer for _ in range(12) for layer in (nn.Dense(8, 8), nn.Sigmoid())])
+    (finding,) = run_of(lambda: deep(mg.randn(4, 8)).sum()).diagnose()
+    assert finding.kind == "vanishing" and "11 layers" in finding.message
+
+
+def test_healthy_runs_have_no_findings():
+    mg.manual_seed(0)
+    net = nn.SequentialCell(nn.Dense(4, 32), nn.ReLU(), nn.Dense(32, 32), nn.ReLU(), nn.Dense(32, 3))
+    loss = nn.CrossEntropyLoss()
+    assert kinds(run_of(lambda: loss(net(mg.randn(16, 4)), mg.tensor(np.arange(16) % 3)))) == []
+    assert kinds(fork()) == [] and fork().why_zero("a") is None
+    assert kinds(run_of(lambda x: x - x.detach() + mg.logsumexp(x), leaf(1.0))) == []
+
+
+def under_no_grad(x):
+    with mg.no_grad():
+        return x * 2
+
+
+@pytest.mark.parametrize(
+    ("stop", "words", "kind"),
+    [
+        (lambda x: x.detach(), "cut by detach", "cut"),
+        (under_no_grad, "under no_grad", "cut"),
+        (lambda x: (x * 2).item(), ".item()", "cut"),
+        (lambda x: x.item(), ".item()", "cut"),
+        (lambda x: x > 0, "not differentiable", "cut"),
+        (lambda x: 1.0, "does not depend on it", None),
+        (lambda x: mg.relu(-x), "dead ReLU", "dead"),
+        (lambda x: mg.tanh(x * 30), "saturated", "vanishing"),
+        (lambda x: mg.sigmoid(x * 8), "saturated", "vanishing"),
+        (lambda x: mg.floor(x), "not differentiable", None),
+        (lambda x: mg.sin(x) * 0.0, "multiplies it by zero", None),
+        (lambda x: mg.maximum(x, 5.0), "did not choose", None),
+        (lambda x: x - x, "cancel", None),
+    ],
+)
+def test_why_a_gradient_is_zero(stop, words, kind):
+    run = run_of(lambda: leaf(1.0, "other") + stop(leaf(1.5, "x")))
+    assert words in run.why_zero("x") and run.why_zero("other") is None
+    assert kinds(run) == [kind] * bool(kind)
+
+
+def test_a_cut_is_found_for_a_leaf_made_before_the_recording():
+    x, other = leaf(1.0, "x"), leaf(1.0)
+    assert kinds(run_of(lambda: other * x.detach())) == ["cut"]
+
+
+def test_mostly_dead_units_are_counted():
+    bias = leaf([1, -9, -9, -9])
+    (finding,) = run_of(lambda: mg.relu(mg.ones((8, 4)) + bias).sum()).diagnose()
+    assert finding.kind == "dead" and finding.message.startswith("3 of the 4")

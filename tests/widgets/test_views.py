@@ -1,0 +1,82 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from runs.recorded import fork, fork_gradients, leaf
+
+import mindgrad as mg
+from mindgrad import widgets
+from mindgrad._draw import assets
+
+
+def test_explore_takes_runs_recordings_tensors_and_functions():
+    run = fork()
+    assert mg.explore(run).run is run
+    with mg.record() as recording:
+        y = mg.exp(leaf(0.0))
+    assert mg.explore(recording).run.status == mg.explore(y).run.status == "forward"
+    explored = mg.explore(lambda a, n, b: a**n * b, 3.0, 2, np.array(5.0)).run
+    assert (explored["a"].grad, explored["b"].grad) == (30, 9)
+    assert mg.explore(lambda x: x * x, 3).run["x"].grad == 6
+
+
+def test_exploring_a_cell_leaves_its_grads_alone():
+    net = mg.nn.Dense(2, 1)
+    assert mg.explore(net, np.ones((3, 2))).run["weight"].grad.tolist() == [[3, 3]]
+    assert net.weight.grad is None
+
+
+def test_a_graph_made_unobserved_is_shown_with_what_its_rules_saved():
+    run = mg.explore(mg.sin(leaf(2.0) * 3 + 1)).run
+    assert [node.op for node in run.forward.nodes if not node.is_leaf] == ["mul", "add", "sin"]
+    assert run["add-1"].value == 7 and run["mul-0"].value is None
+
+
+def test_an_object_may_bring_its_own_explorer():
+    class Session:
+        def _explore(self):
+            return "its own"
+
+    assert mg.explore(Session()) == "its own"
+
+
+def test_explore_refuses_other_things_by_name():
+    with pytest.raises(TypeError, match="not str"):
+        mg.explore("run")
+    with pytest.raises(ValueError, match="requires_grad"):
+        mg.explore([])
+
+
+@pytest.mark.parametrize("name", sorted(set(widgets.__all__) - {"SessionView"}))
+def test_every_view_carries_a_picture_and_text(name):
+    data, _ = getattr(widgets, name)(fork(), selected=0, step=2)._repr_mimebundle_()
+    assert "application/vnd.jupyter.widget-view+json" in data
+    assert "∇ 13.9" in data["image/svg+xml"] and "c · a" in data["text/plain"]
+
+
+def test_changes_from_the_front_end_replay_the_run():
+    view = widgets.WhatIf(fork())
+    view._changes = [{"node": 0, "of": "value", "action": "set", "element": 0, "amount": 1.0}]
+    assert view.run["a"].grad == pytest.approx(fork_gradients(1.0)[0])
+    assert json.loads(view._opening)["answers"]["card:0"]["value"] == "1"
+
+
+def test_the_selection_outlives_new_values_but_not_a_new_structure():
+    view = widgets.Explorer(fork(), selected=2)
+    view.show(fork(4.0))
+    assert view.selected == 2
+    view.show(mg.explore(mg.sin, 1.0).run)
+    assert view.selected is None
+
+
+def test_a_question_that_cannot_be_answered_gets_a_fault():
+    assert "fault" in widgets.Explorer(fork())._answer(["level:0.99"])["level:0.99"]
+
+
+@pytest.mark.parametrize("entry", ["widget.js", "page.js", "plots.js"])
+def test_the_joined_modules_declare_no_name_twice(entry):
+    script = assets.script(entry)
+    names = re.findall(r"^(?:const|function|class) (\w+)", script, re.MULTILINE)
+    assert len(names) == len(set(names)) > 10 and not re.search("^import ", script, re.MULTILINE)
+    assert "innerHTML" not in script
