@@ -98,7 +98,7 @@ def shape_of(node: Node) -> str:
 def role_of(snapshot: Snapshot, id_: int) -> Role | None:
     forward, origin = snapshot.forward, snapshot.bprop[id_].origin
     assert origin is not None
-    wholes, part, pending = [], None, [origin]
+    wholes, part, pending = list[Edge](), None, [origin]
     while pending and len(wholes) < _MOST_ALIASES:
         node = pending.pop()
         shares = snapshot.rules.get(node, [])[:_MOST_ALIASES]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -61,11 +61,17 @@ class Picture(NamedTuple):
     shapes: list[Shape]
 
 
-def picture_of(answers: Answers, first_pane: str = "Forward") -> Picture:
-    run = answers["run"]
+def picture_of(answers: Answers, first_pane: str = "Forward", concealed: Collection[int] = ()) -> Picture:
+    """With `concealed` nodes, nothing is drawn that would give their gradients away."""
+    run = answers["run"] | ({"backward": False, "findings": []} if concealed else {})
     level = answers[f"level:{ROOT if run['focus'] is None else answers.levels.home(run['focus'])}"]
     panes = [
-        (first_pane, level["forward"]["width"], level["forward"]["height"], list(_scene(answers, level["forward"])))
+        (
+            first_pane,
+            level["forward"]["width"],
+            level["forward"]["height"],
+            list(_scene(answers, level["forward"], concealed)),
+        )
     ]
     if run["backward"]:
         rows = list(_slots(level))
@@ -108,15 +114,16 @@ def picture_of(answers: Answers, first_pane: str = "Forward") -> Picture:
     return Picture(width, height, f"{run['title']}: {facts}", [card, *shapes])
 
 
-def _scene(answers: Answers, scene: Json) -> Iterator[Shape]:
+def _scene(answers: Answers, scene: Json, concealed: Collection[int] = ()) -> Iterator[Shape]:
     for frame in scene["frames"]:
         yield Rectangle(frame["x"], frame["y"], frame["w"], frame["h"], WASH, radius=8)
         yield Text(frame["x"] + 8, frame["y"] + 14, frame["title"], FAINT, 11)
     for edge in scene["edges"]:
         yield Line(0, 0, tuple(edge["points"]), EDGE, curved=True)
-        yield Line(*edge["points"][-2:], (-3, -4.5, 0, -0.5, 3, -4.5), EDGE)
+        yield Line(edge["points"][-2], edge["points"][-1], (-3, -4.5, 0, -0.5, 3, -4.5), EDGE)
     for box in scene["boxes"]:
         card = {} if box["node"] is None else answers[f"card:{box['node']}"]
+        card = card | {"grad": "?", "badGrad": False} if box["node"] in concealed else card
         yield from (replace(shape, x=shape.x + box["x"], y=shape.y + box["y"]) for shape in _box(box, card))
         if shape := box.get("shape"):
             yield Text(shape["x"], shape["y"] + 10, shape["text"], FAINT, 11)

@@ -173,7 +173,7 @@ def difference_report(before: Snapshot, after: Snapshot, names: tuple[str, str])
     lead += f", and {count(len(found) - changes, 'changed value')} or gradient{'s' * (len(found) - changes != 1)}."
     rows = [
         row(
-            one.node and one.node.id,
+            one.node.id if one.node else None,
             one.label,
             one.kind,
             one.before,

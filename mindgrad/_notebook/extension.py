@@ -58,5 +58,5 @@ def _run_one_cell(shell: InteractiveShell, watcher: Watcher, cell: str, watched:
     error = result.error_before_exec or result.error_in_exec
     if error is not None:
         # The traceback has been shown. This makes the cell count as failed without showing it twice.
-        error._render_traceback_ = list  # type: ignore[attr-defined]
+        error._render_traceback_ = list
         raise error

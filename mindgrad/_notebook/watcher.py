@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,7 +27,7 @@ _EARLIER_RUNS = 6  # from a cell's previous executions, kept for comparison
 @dataclass
 class _Cell:
     explorer: View | None = None  # reused when the cell runs again, so that the browser's memory stays flat
-    own_views: list[Pictured] = field(default_factory=list)  # those that the cell's code made and displayed
+    own_views: list[Pictured] = field(default_factory=list)  # those that the cell's code made
     earlier: list[Run] = field(default_factory=list)
 
     def close(self) -> None:
@@ -46,9 +45,9 @@ class Watcher:
         self._depth = 1  # of cells within cells; the one that loads the extension is under way
         self._recording: Recording | None = None
         self._output: DisplayHandle | None = None
-        self._began = time.monotonic()
+        self._displayed: Pictured | None = None
         self._drawing = False
-        self._displayed = False  # whether the cell's code has displayed a view by itself
+        self._has_own_view = False  # whether the cell's code has made or displayed a view by itself
         if self._has_widgets:
             from mindgrad.widgets._pictured import Pictured
 
@@ -63,11 +62,11 @@ class Watcher:
         if self._depth > 1:
             return
         key = getattr(info, "cell_id", None) or info.raw_cell
-        self._cell = self._cells[key] = self._cells.pop(key, None) or _Cell()
+        self._cell = self._cells[key] = self._cells.pop(key, _Cell())
         with self._faults_reported():
             for view in self._cell.own_views:
                 _close(view)
-        self._cell.own_views, self._displayed, self._began = [], False, time.monotonic()
+        self._cell.own_views, self._has_own_view = [], False
         if self.enabled:
             self.watch()
 
@@ -81,11 +80,11 @@ class Watcher:
             if self._output is None:
                 _close(cell.explorer)
                 cell.explorer, cell.earlier = None, []
-            if shown := cell.explorer or next(reversed(cell.own_views), None):
+            if shown := cell.explorer or self._displayed:
                 from mindgrad._draw.page import stand_in
 
                 display({"text/html": stand_in(shown._picture())}, raw=True)
-        self._output = None
+        self._output = self._displayed = None
         self._cells = {key: cell for key, cell in self._cells.items() if cell.explorer or cell.own_views}
         while len(self._cells) > _MOST_CELLS:
             self._cells.pop(next(iter(self._cells))).close()
@@ -109,7 +108,7 @@ class Watcher:
             recent.finished.extend(runs)
             if runs and not self._has_widgets:
                 print(runs[-1])
-            elif runs and (self._output or not self._displayed):
+            elif runs and (self._output or not self._has_own_view):
                 self._show(recording, runs, final=True)
                 self._cell.earlier = [*self._cell.earlier, runs[-1]][-_EARLIER_RUNS:]
 
@@ -133,7 +132,7 @@ class Watcher:
 
     def _update(self) -> None:
         recording = self._recording
-        if recording and not self._displayed:
+        if recording and not self._has_own_view:
             with self._faults_reported():
                 # Until the cell ends, a new forward pass is only the next step under way.
                 self._show(recording, [run for run in recording.runs if run.status != "forward"], final=False)
@@ -142,11 +141,11 @@ class Watcher:
         from mindgrad.widgets import Explorer
 
         cell = self._cell
-        if cell.explorer is None or cell.explorer.comm is None:
-            cell.explorer = Explorer(runs[-1], _publish=False)
-        cell.explorer._show([*cell.earlier, *runs], recording, len(cell.earlier), spare=False)
         self._drawing = True
         try:
+            if cell.explorer is None or cell.explorer.comm is None:
+                cell.explorer = Explorer(runs[-1], _publish=False)
+            cell.explorer._show([*cell.earlier, *runs], recording, len(cell.earlier), spare=False)
             if self._output is None:
                 self._output = display(cell.explorer, display_id=True)
             elif final:
@@ -155,12 +154,13 @@ class Watcher:
             self._drawing = False
         cell.explorer._publish_spare()
 
-    def _notice(self, view: Pictured) -> None:
-        if not self._drawing:
-            self._displayed = True
-            # A view that an earlier cell made is not this cell's to close.
-            if view._made_at >= self._began and view not in self._cell.own_views:
+    def _notice(self, view: Pictured, made: bool = False) -> None:
+        if self._depth and not self._drawing:
+            self._has_own_view = True
+            if made:
                 self._cell.own_views.append(view)
+            else:
+                self._displayed = view
 
     @contextmanager
     def _faults_reported(self) -> Iterator[None]:

@@ -19,7 +19,8 @@ def save_graphs(folder: str | os.PathLike[str] | None) -> None:
         path.mkdir(parents=True, exist_ok=True)
     if _recorder:
         _recorder.stop()
-        _recorder.notify = _recorder = None
+        _recorder.notify = None
+        _recorder = None
     if path:
         recorder = _recorder = _core.Recorder(first=0, changed=0)
         recorder.notify, recorder.due = lambda: _save_latest(recorder, path), 0.0

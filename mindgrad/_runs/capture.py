@@ -144,7 +144,8 @@ def _forward_graph(rows: list[NoteRow], leaves: set[int], sites: Frames = ()) ->
     graph, operations, scopes = Graph(), _Operations(), _Scopes()
     graph.ops = [row[1] for row in rows]
     graph.inputs = [tuple([(ids[note], port) for note, port in row[3]]) for row in rows]
-    graph.outputs = [row[4] if len(row[4]) == 1 and type(row[4][0]) is Tensor else _all_held(row[4]) for row in rows]
+    kept: list[Any] = [row[4] for row in rows]
+    graph.outputs = [held if len(held) == 1 and type(held[0]) is Tensor else tuple(map(_held, held)) for held in kept]
     graph.operations = [operations[row[2]] for row in rows]
     graph.origins = [None] * len(rows)
     graph.scopes = {id_: scopes.of(row[6]) for id_, row in enumerate(rows) if row[6] is not None}
@@ -250,10 +251,6 @@ def _unbox(graph: Graph, id_: int) -> None:
             graph.cells[id_] = weakref.ref(cell)
 
 
-def _all_held(values: Sequence[Any]) -> tuple[Held, ...]:
-    return tuple(map(_held, values))
-
-
 def _held(value: Any, layout: Any = None) -> Held:
     """A tensor as it is; a summary for one that was not kept, or that boxes a user's callable."""
     if not isinstance(value, Tensor):
@@ -289,5 +286,5 @@ def _rules_of(op: _core.Op) -> dict[str, str]:
 class _Scopes(dict[int, Scope]):
     def of(self, scope: _core.Scope) -> Scope:
         if scope.id not in self:
-            self[scope.id] = Scope(scope.name, scope.kind, scope.parent and self.of(scope.parent))
+            self[scope.id] = Scope(scope.name, scope.kind, self.of(scope.parent) if scope.parent else None)
         return self[scope.id]

@@ -70,7 +70,7 @@ def _pairs(before: Snapshot, after: Snapshot) -> list[tuple[int | None, int | No
     pairs: dict[tuple[int | None, int | None], None] = {}
     listed = set(new)
     for i, j in _aligned([before.forward.ops[id_] for id_ in old], [after.forward.ops[id_] for id_ in new]):
-        if i is not None and j is not None and before.forward.ops[old[i]] == after.forward.ops[new[j]]:
+        if i is not None and j is not None and len(before.forward.inputs[old[i]]) == len(after.forward.inputs[new[j]]):
             for (was, _), (now, _) in zip(before.forward.inputs[old[i]], after.forward.inputs[new[j]], strict=False):
                 if now not in listed:
                     listed.add(now)

@@ -175,7 +175,7 @@ class Run:
     def inside(self, node: NodeKey) -> Run:
         """The body of a `jit` or `recompute` node, as a run of its own."""
         found = self[node]
-        tape = found.operation and found.operation.signature and found.operation.signature.tape
+        tape = found.operation.signature.tape if found.operation and found.operation.signature else None
         if tape is None:
             raise ValueError(f"{found!r} has no body to open: only jit and recompute nodes of a live run have one")
         inputs = [found.graph.held(edge) for edge in found.edges]

@@ -91,10 +91,10 @@ class _Writer:
         return None if held is None else self.row("values", id(held), lambda: _value_record(held))
 
     def scope(self, scope: Scope | None) -> int | None:
-        return scope and self.row("scopes", scope, lambda: [scope.name, scope.kind, self.scope(scope.parent)])
+        return self.row("scopes", scope, lambda: [scope.name, scope.kind, self.scope(scope.parent)]) if scope else None
 
     def operation(self, op: Operation | None) -> int | None:
-        return op and self.row("operations", op, lambda: [op.tier, op.attributes, op.hits, op.rules])
+        return self.row("operations", op, lambda: [op.tier, op.attributes, op.hits, op.rules]) if op else None
 
     def source(self, source: Source | None) -> int | None:
         return source and self.row("sources", source, lambda: source)

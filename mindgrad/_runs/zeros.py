@@ -123,7 +123,7 @@ def _users(snapshot: Snapshot, node: Node) -> list[Node]:
 
 def _last_zero(snapshot: Snapshot, id_: int) -> int:
     """The last node towards the output whose gradient is still 0. Long stretches share one, so it is remembered."""
-    known, walked = snapshot.last_zeros, []
+    known, walked = snapshot.last_zeros, list[int]()
     while id_ not in known and len(walked) < _LONGEST_WALK:
         walked.append(id_)
         users = _users(snapshot, snapshot.forward[id_])

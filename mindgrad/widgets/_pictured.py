@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -15,11 +14,12 @@ from mindgrad._draw.svg import svg_of
 
 class Pictured(anywidget.AnyWidget):
     _css = assets.styles()
-    _on_display: ClassVar[list[Callable[[Pictured], None]]] = []
+    _on_display: ClassVar[list[Callable[[Pictured, bool], None]]] = []  # told of each one made (True) or displayed
 
     def __init__(self, **traits: Any) -> None:
-        self._made_at = time.monotonic()
         super().__init__(**traits)
+        for listener in self._on_display:
+            listener(self, True)
 
     def _still(self) -> Picture:
         raise NotImplementedError
@@ -32,6 +32,6 @@ class Pictured(anywidget.AnyWidget):
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         for listener in self._on_display:
-            listener(self)
+            listener(self, False)
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         return data | {"image/svg+xml": self._picture(), "text/plain": self._text()}, metadata

@@ -60,8 +60,7 @@ class View(Pictured):
         if _publish:
             self._publish()
         self.on_msg(self._receive)
-        self.observe(lambda _: self._quiet or self._show_another(), "index")
-        self.observe(lambda _: self._quiet or self._publish(spare=False), "_changes")
+        self.observe(self._follow_trait, ["index", "_changes"])
 
     @property
     def runs(self) -> list[Run]:
@@ -95,6 +94,10 @@ class View(Pictured):
             self._bodies, self._sweeps = list(bodies), {}
             self._set_quietly(_changes=[])
             self._publish(spare)
+
+    def _follow_trait(self, change: Json) -> None:
+        if not self._quiet:
+            self._show_another() if change["name"] == "index" else self._publish(spare=False)
 
     def _set_quietly(self, **traits: Any) -> None:
         self._quiet = True
@@ -214,10 +217,10 @@ class View(Pictured):
 
     def _still(self) -> Picture:
         with self._lock:
-            return picture_of(self._answers)
+            return picture_of(self._answers, concealed=self.concealed)
 
     def _text(self) -> str:
-        return str(self.run)
+        return repr(self) if self.concealed else str(self.run)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.run!r})"

@@ -80,3 +80,8 @@ def test_the_joined_modules_declare_no_name_twice(entry):
     names = re.findall(r"^(?:const|function|class) (\w+)", script, re.MULTILINE)
     assert len(names) == len(set(names)) > 10 and not re.search("^import ", script, re.MULTILINE)
     assert "innerHTML" not in script
+
+
+def test_concealed_gradients_are_not_in_the_stored_output():
+    data, _ = widgets.Explorer(fork(), concealed=[0])._repr_mimebundle_()
+    assert "∇ ?" in data["image/svg+xml"] and "13.9" not in data["image/svg+xml"] + data["text/plain"]

@@ -66,17 +66,19 @@ function searchBox(store) {
     store.redraw();
   };
   let best = null;
+  let entered = false; // Enter may come before the kernel has answered
   const input = html("input", {
     type: "search",
     placeholder: "A name or an op",
     "aria-label": "Find a node by name or op",
     oninput: () => store.redraw(),
     onkeydown: (event) => {
-      if (event.key !== "Escape" && !(event.key === "Enter" && best !== null && !event.shiftKey)) return;
+      if (event.key !== "Escape" && !(event.key === "Enter" && !event.shiftKey)) return;
       event.preventDefault();
       event.stopPropagation();
-      if (event.key === "Enter") store.reveal(best);
-      close();
+      if (event.key === "Escape") return close();
+      entered = true;
+      store.redraw();
     },
   });
   const results = html("div", { onclick: close });
@@ -95,7 +97,15 @@ function searchBox(store) {
   });
   store.views.push(() => {
     const query = input.value.trim().toLowerCase();
-    list(query, query && tapeRows(store, "forward", query)?.source);
+    const found = query ? tapeRows(store, "forward", query) : undefined;
+    list(query, found?.source);
+    if (!entered || (query && (!found || found.partial))) return;
+    entered = false;
+    if (best === null) return;
+    queueMicrotask(() => {
+      store.reveal(best);
+      close();
+    });
   });
   const toggle = () => {
     if (!element.hidden) return close();

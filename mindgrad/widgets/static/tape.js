@@ -13,7 +13,13 @@ export function tapeRows(store, which, query) {
   const searched = query && start.rows.length < start.total && store.kernel && store.get(`tape:${which}:${query}`);
   if (searched || !query) return { ...(searched || start), source: searched || start };
   const rows = start.rows.filter((row) => row.words.includes(query));
-  return { head: start.head, rows, total: rows.length, source: start };
+  return {
+    head: start.head,
+    rows,
+    total: rows.length,
+    source: start,
+    partial: store.kernel && start.rows.length < start.total,
+  };
 }
 
 export function tapePanel(store) {

@@ -1,0 +1,115 @@
+import re
+
+import pytest
+from browser import scenarios
+from browser.finding import lit, node, panel, view
+from playwright.sync_api import expect
+
+# Text that is small, leaves its box or meets other text; and drawings or controls that do not fit.
+FLAWS = """(root) => {
+  const flaws = [], area = (element) => element.getBoundingClientRect();
+  const texts = [...root.querySelectorAll(".mg-scene text")].filter((text) => area(text).width);
+  for (const [at, text] of texts.entries()) {
+    const own = area(text), body = text.closest(".mg-box")?.querySelector(".mg-body");
+    const size = parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a;
+    if (size < 10.99) flaws.push(`small: ${text.textContent}`);
+    if (body && (own.left < area(body).left || own.right > area(body).right))
+      flaws.push(`clipped: ${text.textContent}`);
+    for (const other of texts.slice(0, at)) {
+      const them = area(other);
+      const across = Math.min(own.right, them.right) - Math.max(own.left, them.left);
+      const down = Math.min(own.bottom, them.bottom) - Math.max(own.top, them.top);
+      if (across > 0 && down > 3) flaws.push(`overlap: ${text.textContent}, ${other.textContent}`);
+    }
+  }
+  for (const hidden of root.querySelectorAll("[data-more]")) flaws.push(`goes on: ${hidden.dataset.more}`);
+  for (const part of root.querySelectorAll(".mg-top, .mg-steps, .mg-slots, .mg-explain"))
+    if (part.scrollWidth > part.clientWidth) flaws.push(`too wide: ${part.className}`);
+  return flaws;
+}"""
+
+
+@pytest.mark.parametrize("model", ["NEURON", "MLP", "CNN", "TRANSFORMER", "RNN"])
+def test_models_are_readable_as_they_open(lab, model):
+    explorer = lab.explore(getattr(scenarios, model))
+    for width in (700, 1400):
+        lab.column(width)
+        expect(explorer.locator(".mg-panes")).to_have_attribute("data-layout", "pair" if width == 700 else "row")
+        lab.page.evaluate("() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        assert explorer.evaluate(FLAWS) == []
+
+
+def test_the_theme_is_followed(lab):
+    explorer = lab.explore(scenarios.NEURON)
+    try:
+        lab.theme("dark")
+        expect(explorer).to_have_css("color", "rgb(228, 232, 238)")
+    finally:
+        lab.theme("light")
+    expect(explorer).to_have_css("color", "rgb(29, 36, 48)")
+
+
+def test_cells_open_and_search_finds_what_they_hide(lab):
+    explorer = lab.explore(scenarios.TRANSFORMER)
+    node(explorer, "Block 1").click()
+    node(explorer, "attention").click()
+    expect(explorer.locator(".mg-crumbs")).to_have_text("whole run›Block 1›attention")
+    window = view(explorer, "forward").locator(".mg-window")
+    window.hover(position={"x": 8, "y": 300})
+    lab.page.mouse.wheel(0, 200)
+    lab.page.wait_for_function("(window_) => window_.scrollTop > 0", arg=window.element_handle())
+    explorer.get_by_text("whole run").click()
+    explorer.get_by_label("Find a node", exact=True).click()
+    lab.page.keyboard.type("blocks.0.norm2.gamma")
+    explorer.locator(".mg-search [data-node]").click()
+    expect(explorer.locator(".mg-crumbs")).to_have_text("whole run›Block 0›norm2")
+    expect(lit(explorer, "forward")).to_contain_text("gamma")
+
+
+def test_a_loop_opens_to_any_turn(lab):
+    explorer = lab.explore(scenarios.RNN)
+    node(explorer, "loop ×200").click()
+    explorer.get_by_label("Turn of the loop").fill("150")
+    expect(explorer.locator(".mg-crumbs")).to_contain_text("turn 151 of 200")
+    view(explorer, "forward").locator(".mg-op", has_text="tanh").click()
+    expect(panel(explorer, "tensor").locator("code").first).to_contain_text("['h', 151]")
+
+
+def test_fit_plots_and_the_session_opens(lab):
+    cell = lab.run(scenarios.FIT)
+    plots = cell.locator("[data-mindgrad=plots]")
+    expect(plots.locator("figcaption")).to_have_text(["Loss", "Validation accuracy", "Gradient size of each weight"])
+    size = float(lab.printed("print(np.sqrt(np.mean(session.gradients()['2.bias'].numpy() ** 2)))"))
+    assert float(plots.locator(".mg-bars span").last.inner_text().replace("−", "-")) == pytest.approx(size, rel=0.01)
+    expect(cell.locator("[data-mindgrad=explorer]")).to_have_count(0)
+
+    explorer = lab.explore("mg.explore(session)")
+    expect(explorer.locator(".mg-facts")).to_contain_text("trained on 2,240 batches")
+    expect(explorer.locator("[data-group] .mg-name")).to_have_text(["forward", "bprop", "optimiser"])
+    expect(view(explorer, "session")).to_contain_text("The loss scale is now 512.")
+    blocks = view(explorer, "session").locator(".mg-block")
+    expect(view(explorer, "session")).to_contain_text(f"holds {blocks.count()} values")
+    view(explorer, "session").locator(".mg-block.mg-gradient").first.dispatch_event("click")
+    expect(explorer.locator(".mg-crumbs")).to_contain_text("bprop")
+    expect(lit(explorer, "forward")).to_have_count(1)
+
+
+def test_fit_plots_while_it_trains(lab):
+    cell = lab.run(
+        """
+import os, time
+def batches():
+    while not os.path.exists("enough"):
+        time.sleep(0.01)
+        yield np.ones((4, 2)), np.ones((4, 1))
+net = nn.Dense(2, 1)
+mg.TrainSession(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 0.001)).fit(batches());""",
+        wait=False,
+    )
+    try:
+        curve = cell.locator("[data-mindgrad=plots] path.mg-value")
+        expect(curve).to_have_attribute("d", re.compile("L"))
+        expect(curve).not_to_have_attribute("d", curve.get_attribute("d"))
+    finally:
+        (lab.folder / "enough").touch()
+        lab.wait()
