@@ -15,15 +15,26 @@ template <class T>
 using Wrapping = std::conditional_t<std::is_same_v<T, int32_t>, uint32_t,
                                     std::conditional_t<std::is_same_v<T, int64_t>, uint64_t, T>>;
 
-// A loop as simple as a sum is held back by its own counting unless it does several vectors a turn.
-template <class T, class Body>
-MG_INLINE void each_element(int64_t n, Body body) {
-  constexpr int turn = std::is_floating_point_v<T> ? 4 * Vector<float>::lanes * sizeof(float) / sizeof(T) : 0;
+// GCC takes MG_INDEPENDENT at its word. Clang still falls back on scalar code when `out` is an operand, unless each
+// turn reads all that it needs before it writes.
+#if defined(__GNUC__) && !defined(__clang__)
+constexpr bool kReadFirst = false;
+#else
+constexpr bool kReadFirst = true;
+#endif
+
+// Floats go several vectors a turn, or a loop as simple as a sum would be held back by its own counting.
+template <class T, bool simple, class Result, class Element>
+MG_INLINE void each_element(Result* out, int64_t n, Element element) {
   int64_t i = 0;
-  for (; turn && i + turn <= n; i += turn) {
-    MG_INDEPENDENT for (int j = 0; j < turn; ++j) body(i + j);
+  if constexpr (std::is_floating_point_v<T> && (simple || kReadFirst)) {
+    for (constexpr int turn = 4 * Vector<T>::lanes; i + turn <= n; i += turn) {
+      Result results[turn], *const to = kReadFirst ? results : out + i;
+      MG_INDEPENDENT for (int j = 0; j < turn; ++j) to[j] = element(i + j);
+      for (int j = 0; kReadFirst && j < turn; ++j) out[i + j] = results[j];
+    }
   }
-  MG_INDEPENDENT for (; i < n; ++i) body(i);
+  MG_INDEPENDENT for (; i < n; ++i) out[i] = element(i);
 }
 
 template <class T, class F>
@@ -31,7 +42,7 @@ MG_FLATTEN void unary(const void* a, const void*, const void*, void* out, int64_
   const T* x = static_cast<const T*>(a);
   auto* y = static_cast<decltype(F{}(T{}))*>(out);
   if (n == 1) return void(*y = F{}(*x));
-  MG_INDEPENDENT for (int64_t i = 0; i < n; ++i) y[i] = F{}(x[i]);
+  each_element<T, false>(y, n, [=](int64_t i) { return F{}(x[i]); });
 }
 
 template <class T, class F, Single single>
@@ -40,13 +51,13 @@ MG_FLATTEN void binary(const void* a, const void* b, const void*, void* out, int
   auto* z = static_cast<decltype(F{}(T{}, T{}))*>(out);
   if constexpr (single == Single::Neither) {
     if (n == 1) return void(*z = F{}(*x, *y));
-    each_element<T>(n, [=](int64_t i) { z[i] = F{}(x[i], y[i]); });
+    each_element<T, true>(z, n, [=](int64_t i) { return F{}(x[i], y[i]); });
   } else if constexpr (single == Single::First) {
     const T first = *x;
-    each_element<T>(n, [=](int64_t i) { z[i] = F{}(first, y[i]); });
+    each_element<T, true>(z, n, [=](int64_t i) { return F{}(first, y[i]); });
   } else {
     const T second = *y;
-    each_element<T>(n, [=](int64_t i) { z[i] = F{}(x[i], second); });
+    each_element<T, true>(z, n, [=](int64_t i) { return F{}(x[i], second); });
   }
 }
 
