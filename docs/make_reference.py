@@ -137,6 +137,7 @@ def sections():
             entries(mg.nn, [n for home in homes for n in mg.nn.__all__ if getattr(mg.nn, n).__module__ == home]),
         )
     yield "mg.common.initializer", entries(mg.common.initializer, mg.common.initializer.__all__)
+    yield "mg.teach", entries(mg.teach, [name for name in mg.teach.__all__ if name != "checks"])
     shared = [name for name in mg.ops.__all__ if getattr(mg.ops, name) is getattr(mg, name, None)]
     own = [name for name in mg.ops.__all__ if name not in shared]
     yield "mg.ops", [f"MindSpore's spelling. These are the same as above: {listed(shared)}\n", *entries(mg.ops, own)]

@@ -108,8 +108,8 @@ _ON_FIRST_USE = {
 
 
 def __getattr__(name: str) -> _Any:
-    if name == "widgets":
-        return _import_module("mindgrad.widgets")
+    if name in ("teach", "widgets"):
+        return _import_module(f"mindgrad.{name}")
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'mindgrad' has no attribute {name!r}")
     return getattr(_import_module(f"mindgrad.{_ON_FIRST_USE[name]}"), name)

@@ -1,0 +1,123 @@
+"""Diagnoses a wrong gradient by making each common mistake on purpose, and seeing which gives the same numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from mindgrad._runs.snapshot import Contribution
+from mindgrad._runs.values import Array, whole
+from mindgrad._runs.what_if import apply_rule
+from mindgrad.teach._questions import MOST_USES, Working
+
+Mistake = tuple[str, Array, str]  # its kind, the answer that it leads to, and what to tell the learner
+
+
+def diagnose(working: Working, answer: Array, tolerance: float) -> tuple[str, str]:
+    """The kind of the answer, "right" included, and a sentence that does not give the result away."""
+    truth, name = np.asarray(working.node.grad, np.float64), working.name
+    given = [whole(working.snapshot.given(share)) for share in working.shares]
+    terms = [term.astype(np.float64) for term in given if term is not None and term.shape == truth.shape]
+    terms = terms if len(terms) == len(given) else []
+    if answer.size == truth.size == 1:
+        answer = answer.reshape(truth.shape)
+
+    with np.errstate(all="ignore"):
+        # Terms are shown to three digits, so where they nearly cancel their rounding is all that is left.
+        slack = np.nan_to_num(sum(map(np.abs, terms), np.zeros(truth.shape)), posinf=0) * tolerance / 4
+        if _close(answer, truth, tolerance):
+            return "right", working.worked()
+        for kind, result, message in _mistakes(working, truth, terms):
+            if _close(answer, result, tolerance):
+                return kind, message
+        if _close(answer, truth, tolerance, slack):
+            return "right", working.worked()
+    if answer.shape != truth.shape:
+        return "shape", f"A gradient has the shape of its value. {name} is {truth.shape}, and yours is {answer.shape}."
+    return "wrong", f"For each use of {name}, multiply the gradient of that use's result by the local derivative."
+
+
+def _close(answer: Array, target: Array, tolerance: float, slack: Array | float = 0.0) -> bool:
+    if answer.shape != np.shape(target):
+        return False
+    near = np.isfinite(target) & (np.abs(answer - target) <= tolerance * np.abs(target) + slack)
+    return bool((near | (answer == target) | (np.isnan(answer) & np.isnan(target))).all())
+
+
+def _mistakes(working: Working, truth: Array, terms: list[Array]) -> Iterator[Mistake]:
+    name, shares = working.name, working.shares
+    yield from _missed_paths(working, truth, terms)
+    yield "sign", -truth, "The size is right, but the sign is not."
+    if truth.ndim == 2:
+        yield "transpose", truth.T, f"That is the transpose. Entry [i, j] of the gradient belongs to {name}[i, j]."
+
+    slopes = [_local_derivative(working, share) for share in shares[:MOST_USES]]
+    alone = "That is the local derivative alone. Multiply it by the gradient that arrives"
+    if len(shares) > 1 and len(known := [slope for slope in slopes if slope is not None]) == len(shares):
+        yield "local", np.sum(known, axis=0), f"{alone} along each path."
+    for share, term, slope in zip(shares, terms, slopes, strict=False):
+        user, rest = working.snapshot.forward[share.node], truth - term
+        result, equation = working.symbol(user.id), working.equation(user)
+        if len(shares) > 1:
+            yield "sign", rest - term, f"Check the sign of the term that comes from {equation}."
+        if slope is not None:
+            yield "local", rest + slope, f"{alone}, ∂L/∂{result}."
+        arriving = whole(user.graph.grads.get((user.id, 0)))
+        if arriving is None:
+            continue
+        if user.op == "matmul":
+            yield from _untransposed(working, share, arriving, rest)
+        if arriving.shape == truth.shape:
+            message = f"∂L/∂{result} cannot pass through {equation} unchanged. Multiply it by the local derivative."
+            yield "upstream", rest + arriving, message
+        elif user.op in ("add", "sub", "mul", "div"):
+            spread = f"{name} was broadcast to {arriving.shape} in {equation}, so each of its entries was used"
+            yield "broadcast", rest + term * truth.size / arriving.size, f"{spread} several times. Add, do not average."
+            other = whole(user.graph.held(user.edges[1 - share.position]))
+            for unsummed in (arriving, -arriving, *([] if other is None else [arriving * other, arriving / other])):
+                yield "broadcast", unsummed, f"{spread} several times. Sum over those uses."
+    if len(terms) > 1:
+        yield "product", np.prod(terms, axis=0), "Derivatives multiply along a path, but separate paths add."
+    if working.node.value is not None:
+        yield "value", working.node.value, f"That is the value of {name}. Its gradient is how fast L changes with it."
+
+
+def _missed_paths(working: Working, truth: Array, terms: list[Array]) -> Iterator[Mistake]:
+    uses = range(len(terms))
+    # With many uses there are too many subsets: try forgetting one, and remembering only one.
+    counts = range(1, len(terms)) if len(terms) <= MOST_USES else (1, len(terms) - 1)[: 2 * (len(terms) <= 256)]
+    for missed in (subset for count in counts for subset in combinations(uses, count)):
+        users = dict.fromkeys(working.shares[at].node for at in missed)
+        where = " and ".join(working.equation(working.snapshot.forward[id_]) for id_ in list(users)[:3])
+        message = f"You missed a path. Each of the {len(terms)} uses of {working.name} adds a term: see {where}."
+        yield "path", truth - sum(terms[at] for at in missed), message
+
+
+def _local_derivative(working: Working, share: Contribution) -> Array | None:
+    """What the rule gives when the gradient that arrives is all ones."""
+    snapshot, edge = working.snapshot, (share.node, 0)
+    arriving = whole(snapshot.forward.grads.get(edge))
+    if arriving is None or edge not in snapshot.holders:
+        return None
+    given = apply_rule(snapshot, share.node, {edge: np.ones_like(arriving)}, {})
+    slope = whole(given[snapshot.rules[share.node].index(share)])
+    return slope if slope is not None and slope.shape == working.node.shape else None
+
+
+def _untransposed(working: Working, share: Contribution, arriving: Array, rest: Array) -> Iterator[Mistake]:
+    user = working.snapshot.forward[share.node]
+    edge = user.edges[1 - share.position]
+    other, equation = whole(user.graph.held(edge)), working.equation(user)
+    if other is None or other.ndim != 2 or not 1 <= arriving.ndim <= 2:
+        return
+    missing = f"A transpose is missing. Going back through {equation}, the gradient meets {working.symbol(edge[0])}ᵀ."
+    swapped = f"The factors are in the wrong order. Each keeps the side that it has in {equation}."
+    for kind, factor, side, message in (
+        ("transpose", other, share.position, missing),
+        ("order", other.T, 1 - share.position, swapped),
+    ):
+        left, right = (factor, arriving) if side else (arriving, factor)
+        if left.shape[-1] == right.shape[0] and (product := left @ right).shape == rest.shape:
+            yield kind, rest + product, message

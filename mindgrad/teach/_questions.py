@@ -1,0 +1,127 @@
+"""What a quiz asks about one node, and the working that answers it. All of it is read off the run."""
+
+from __future__ import annotations
+
+import keyword
+import unicodedata
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mindgrad._runs.formulas import Formulas
+from mindgrad._runs.graph import Edge, Node
+from mindgrad._runs.snapshot import Contribution, Snapshot
+from mindgrad._runs.values import Array, whole
+from mindgrad._runs.wording import spelled
+
+MOST_ELEMENTS = 16  # that are written out
+MOST_USES = 6  # that are listed
+
+
+@dataclass(frozen=True)
+class Question:
+    """The gradient of `node` is wanted. `uses` are the equations that read it.
+
+    `known` holds the values and the gradients (`dz` for `z`) that those involve, under the names an answer may use.
+    """
+
+    node: Node
+    name: str
+    uses: tuple[str, ...]
+    known: dict[str, Array] = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        known = ", ".join(f"{name} = {spelled(value, MOST_ELEMENTS)}" for name, value in self.known.items())
+        return f"What is ∂L/∂{self.name}? It is used in {' and '.join(self.uses)}, where {known}."
+
+
+def askable(snapshot: Snapshot) -> list[int]:
+    """The forward nodes whose gradients can be worked out, in the order of the backward pass. The seed is given."""
+    forward = snapshot.forward
+    return [
+        id_
+        for id_ in reversed(forward.ids)
+        if len(forward.outputs[id_]) == 1 and snapshot.shares.get((id_, 0)) and _is_kept(snapshot, id_)
+    ]
+
+
+def _is_kept(snapshot: Snapshot, id_: int) -> bool:
+    grad = whole(snapshot.forward.grads.get((id_, 0)))
+    return grad is not None and grad.size > 0
+
+
+class _Names(Formulas):
+    """Formulas in which no two values share a name, and each name can be typed."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._given: dict[Edge, str] = {}
+
+    def symbol(self, edge: Edge) -> str:
+        if edge not in self._given:
+            plain = unicodedata.normalize("NFKC", super().symbol(edge))
+            if self.snapshot.forward.ops[edge[0]] != "constant" or plain.isidentifier():
+                plain = "".join(c if f"_{c}".isidentifier() else "_" for c in plain).strip("_")
+                plain = plain if plain.isidentifier() and not keyword.iskeyword(plain) else f"v{plain}"
+                taken = {prefix + name for name in self._given.values() for prefix in ("", "d")}
+                while plain in taken or f"d{plain}" in taken:
+                    plain += "_"
+            self._given[edge] = plain
+        return self._given[edge]
+
+
+class Working:
+    """The chain rule at one node: a term for each use."""
+
+    def __init__(self, snapshot: Snapshot, id_: int) -> None:
+        self.snapshot, self.node, self.shares = snapshot, snapshot.forward[id_], snapshot.shares[id_, 0]
+        self._formulas = _Names(snapshot)
+        self.name = self.symbol(id_)
+
+    def symbol(self, id_: int) -> str:
+        return self._formulas.symbol((id_, 0))
+
+    def question(self) -> Question:
+        forward = self.snapshot.forward
+        users = [forward[id_] for id_ in dict.fromkeys(share.node for share in self.shares)]
+        known: dict[str, Array | None] = {}
+        for user in users:
+            results = [(user.id, port) for port in range(len(user.outputs))]
+            known |= {self._formulas.symbol(edge): whole(forward.held(edge)) for edge in (*user.edges, *results)}
+            known |= {f"d{self._formulas.symbol(edge)}": whole(forward.grads.get(edge)) for edge in results}
+        uses = [self.equation(user) for user in users[:MOST_USES]]
+        uses += [f"{len(users) - MOST_USES:,} more"] * (len(users) > MOST_USES)
+        typed = {
+            name: value
+            for name, value in known.items()
+            if name.isidentifier() and isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+        }
+        return Question(self.node, self.name, tuple(uses), typed)
+
+    def equation(self, user: Node) -> str:
+        equation = self._formulas.forward(user)
+        return f"{equation.left} = {equation.symbols}".replace("′", "")
+
+    def formula(self) -> str:
+        """The right-hand side in symbols."""
+        return self._joined([self._term(share)[0] for share in self.shares[:MOST_USES]])
+
+    def worked(self) -> str:
+        """The formula, then for scalars the numbers in it, then the result."""
+        terms = [self._term(share)[1] for share in self.shares[:MOST_USES]]
+        scalars = not any(self.snapshot.forward[share.node].shape for share in self.shares) and not self.node.shape
+        steps = [self.formula(), *[self._joined(terms)] * scalars, spelled(self.node.grad, MOST_ELEMENTS)]
+        return " = ".join([f"∂L/∂{self.name}", *dict.fromkeys(steps)])
+
+    def _term(self, share: Contribution) -> tuple[str, str]:
+        equations = self._formulas.backward(self.snapshot.forward[share.node])
+        at = self.snapshot.rules[share.node].index(share)
+        if at >= len(equations):
+            return (spelled(self.snapshot.given(share)),) * 2
+        return equations[at].symbols.replace("′", ""), equations[at].numbers or equations[at].result
+
+    def _joined(self, terms: list[str]) -> str:
+        first, *rest = terms + ["…"] * (len(self.shares) > MOST_USES)
+        text = " + ".join([first, *(f"({term})" if term.startswith("−") else term for term in rest)])
+        text += " + the seed" * ((self.node.id, 0) in self.snapshot.roots)
+        return f"hook({text})" if "hook" in self.node.tags else text

@@ -1,0 +1,107 @@
+"""A problem as a printed page: its graph with blanks, and room for the working. The key is that page filled in."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from mindgrad._draw.layout import Sketch, lay_out
+from mindgrad._draw.picture import (
+    EDGE,
+    FAINT,
+    GRADIENT,
+    INK,
+    LINE,
+    PAPER,
+    VALUE,
+    WASH,
+    Line,
+    Picture,
+    Rectangle,
+    Shape,
+    Text,
+)
+from mindgrad._runs.graph import Node
+from mindgrad._runs.snapshot import Snapshot
+from mindgrad._runs.wording import printable, shortened, spelled
+from mindgrad.teach._questions import MOST_ELEMENTS, Working, askable
+
+if TYPE_CHECKING:
+    from mindgrad.teach._quiz import Quiz
+
+_WIDTH, _HEIGHT, _MARGIN = 595, 842, 42  # A4, in points
+_GRAPH_TOP = 128
+_SCALAR_BOX, _MATRIX_BOX = (124, 40), (158, 46)
+
+
+def worksheet(snapshot: Snapshot, seed: str, key: bool) -> Picture:
+    title, right = "Answer key" if key else "Backpropagation by hand", _WIDTH - _MARGIN
+    shapes: list[Shape] = [
+        Rectangle(0, 0, _WIDTH, _HEIGHT, PAPER, radius=0),
+        Text(_MARGIN, 58, title, size=18, bold=True),
+        Text(right, 58, f"Problem {shortened(printable(seed), 32)}", FAINT, 11, anchor="end"),
+        Line(_MARGIN, 70, (0, 0, right - _MARGIN, 0)),
+        Text(_MARGIN, 90, "1. Go down the graph and fill in each value.", size=11),
+        Text(_MARGIN, 106, "2. Go back up and fill in each gradient ∇, the derivative of L by that node.", size=11),
+    ]
+    if any(node.shape for node in snapshot.forward.nodes):
+        shapes.append(Text(right, 90, "@ is the matrix product; · is entry by entry", FAINT, 10, anchor="end"))
+    graph, width, height = _graph(snapshot, key)
+    shapes += [replace(shape, x=shape.x + (_WIDTH - width) / 2, y=shape.y + _GRAPH_TOP) for shape in graph]
+
+    ids, top = askable(snapshot), _GRAPH_TOP + height + 26
+    pitch = min(48, (_HEIGHT - 36 - top) / len(ids))
+    shapes.append(Text(_MARGIN, top, "Working", size=12, bold=True))
+    for row, id_ in enumerate(ids, 1):
+        working, y = Working(snapshot, id_), top + row * pitch
+        lines = textwrap.wrap(working.worked(), 104) if key else [f"∂L/∂{working.name} ="]
+        shapes += [Text(_MARGIN, y - 5 - 11 * up, line, size=10) for up, line in enumerate(reversed(lines))]
+        shapes.append(Line(_MARGIN, y, (0, 0, right - _MARGIN, 0)))
+    return Picture(_WIDTH, _HEIGHT, f"{title}: problem {printable(seed)}", shapes)
+
+
+def quiz_picture(quiz: Quiz) -> Picture:
+    """For readers with no kernel: the question as text, and no gradient that is still hidden."""
+    lines = ["Quiz. Run this cell in Jupyter to answer it.", *textwrap.wrap(printable(repr(quiz)), 90, max_lines=8)]
+    height = 20 * len(lines) + 18
+    texts = [Text(14, 24 + 20 * row, line, size=13, bold=not row) for row, line in enumerate(lines)]
+    return Picture(640, height, lines[0], [Rectangle(0.5, 0.5, 639, height - 1, PAPER, LINE, 8), *texts])
+
+
+def _graph(snapshot: Snapshot, key: bool) -> tuple[list[Shape], float, float]:
+    nodes = [node for node in snapshot.forward.nodes if node.grad is not None]
+    place = {node.id: at for at, node in enumerate(nodes)}
+    size = _MATRIX_BOX if any(node.shape for node in nodes) else _SCALAR_BOX
+    edges = tuple((place[source], place[node.id], 1) for node in nodes for source in node.inputs if source in place)
+    layout = lay_out(Sketch((size,) * len(nodes), edges))
+    shapes: list[Shape] = []
+    for points in layout.edges:
+        shapes.append(Line(0, 0, tuple(at for point in points for at in point), EDGE, curved=True))
+        shapes.append(Line(*points[-1], (-3, -4.5, 0, -0.5, 3, -4.5), EDGE))
+    equation = Working(snapshot, nodes[0].id).equation
+    for node, (x, y, _, _) in zip(nodes, layout.boxes, strict=True):
+        title = str(node.name) if node.is_leaf else equation(node)
+        box = _box(node, title, size, value=key or node.is_leaf, grad=key or node == nodes[-1])
+        shapes += [replace(shape, x=shape.x + x, y=shape.y + y) for shape in box]
+    return shapes, max(x + w for x, _, w, _ in layout.boxes), max(y + h for _, y, _, h in layout.boxes)
+
+
+def _box(node: Node, title: str, size: tuple[int, int], value: bool, grad: bool) -> Iterator[Shape]:
+    width, height = size
+    yield Rectangle(0, 0, width, height, WASH if node.is_leaf else PAPER, EDGE)
+    yield Text(8, 14, title, INK, 10, bold=True)
+    halves = ((8, "=", node.value, value, VALUE), (width // 2 + 4, "∇", node.grad, grad, GRADIENT))
+    for left, sign, array, filled, color in halves:
+        yield Text(left, height - (13 if size == _MATRIX_BOX else 8), sign, color, 10)
+        if not filled:
+            yield Line(left + 12, height - 5, (0, 0, width // 2 - 24, 0))
+        elif not array.ndim:
+            yield Text(left + 14, height - (13 if size == _MATRIX_BOX else 8), spelled(array, MOST_ELEMENTS), color, 11)
+        else:
+            rows = array.reshape(-1, array.shape[-1])
+            for row, entries in enumerate(rows):
+                y = height - 13 + 12 * row - 6 * (len(rows) - 1)
+                for column in range(len(entries)):
+                    yield Text(left + 32 + 24 * column, y, spelled(entries[column, ...]), color, 10, anchor="end")

@@ -1,0 +1,43 @@
+"""Gradients gone wrong."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import mindgrad as mg
+from mindgrad.teach.checks._marking import Function, answered, exercise, expect, numbers, require
+
+
+@exercise
+def entropy(answer: Function) -> None:
+    p = np.array([0.5, 0.0, 0.3, 0.2])
+    logs = np.log([0.5, 1.0, 0.3, 0.2])
+    expect("The entropy", answer(mg.tensor(p)), -p @ logs, "0 · log 0 is NaN unless you guard it. Mind the sign too.")
+    grad = numbers(mg.grad(answer)(p))
+    require(np.isfinite(grad).all(), f"The gradient is {grad}. log still sees the 0: guard its input, as in case 2.")
+    expect("The gradient", grad, -(logs + 1) * (p > 0), "Adding a tiny number is not exact. Replace the zeros instead.")
+
+
+@exercise
+def steady_scale(answer: Function) -> None:
+    for width in (64, 400):
+        # A random layer with half its units on multiplies the mean square by this much.
+        factor = float(numbers(answer(width))) * (width / 2) ** 0.5
+        hint = "Only half of the terms get through a ReLU." if abs(factor**2 - 0.5) < 0.01 else "It should be 1."
+        message = f"At width {width}, each layer would multiply the gradient's size by {factor:.3g}. {hint}"
+        require(abs(factor - 1) < 0.02, message)
+
+
+@exercise
+def clip(answer: Function) -> None:
+    def clipped(limit: float) -> Any:
+        result = answered(answer([np.array([3.0, 0.0]), np.array([[4.0], [-12.0]])], limit))
+        require([np.shape(part) for part in result] == [(2,), (2, 1)], "Return a list of arrays of the same shapes.")
+        return np.concatenate([numbers(part).ravel() for part in result])
+
+    whole = np.array([3.0, 0.0, 4.0, -12.0])
+    hint = "Find one length for all the arrays together, and scale them all by the same factor."
+    expect("With length 13 and limit 6.5, the result", clipped(6.5), whole / 2, hint)
+    expect("With length 13 and limit 26, the result", clipped(26.0), whole, "Leave a short gradient as it is.")
