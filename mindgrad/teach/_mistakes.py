@@ -91,7 +91,7 @@ def _missed_paths(working: Working, truth: Array, terms: list[Array]) -> Iterato
     for missed in (subset for count in counts for subset in combinations(uses, count)):
         users = dict.fromkeys(working.shares[at].node for at in missed)
         where = " and ".join(working.equation(working.snapshot.forward[id_]) for id_ in list(users)[:3])
-        message = f"You missed a path. Each of the {len(terms)} uses of {working.name} adds a term: see {where}."
+        message = f"You missed a path. Look again at {where}. Every use of {working.name} adds a term."
         yield "path", truth - sum(terms[at] for at in missed), message
 
 

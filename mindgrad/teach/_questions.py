@@ -84,16 +84,17 @@ class Working:
     def question(self) -> Question:
         forward = self.snapshot.forward
         users = [forward[id_] for id_ in dict.fromkeys(share.node for share in self.shares)]
-        known: dict[str, Array | None] = {}
+        values: dict[str, Array | None] = {}
+        grads: dict[str, Array | None] = {}
         for user in users:
             results = [(user.id, port) for port in range(len(user.outputs))]
-            known |= {self._formulas.symbol(edge): whole(forward.held(edge)) for edge in (*user.edges, *results)}
-            known |= {f"d{self._formulas.symbol(edge)}": whole(forward.grads.get(edge)) for edge in results}
+            values |= {self._formulas.symbol(edge): whole(forward.held(edge)) for edge in (*user.edges, *results)}
+            grads |= {f"d{self._formulas.symbol(edge)}": whole(forward.grads.get(edge)) for edge in results}
         uses = [self.equation(user) for user in users[:MOST_USES]]
         uses += [f"{len(users) - MOST_USES:,} more"] * (len(users) > MOST_USES)
         typed = {
             name: value
-            for name, value in known.items()
+            for name, value in (grads | values).items()
             if name.isidentifier() and isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
         }
         return Question(self.node, self.name, tuple(uses), typed)

@@ -36,7 +36,7 @@ class QuizView(HBox):
         super().__init__([self._graph, self._form])
         self.add_class("mg-quiz-pair")
         self._form.on_msg(self._receive)
-        self._graph.observe(lambda _: self._graph.comm or self.close(), "comm")
+        self._graph.observe(lambda _: self.close(), "comm")  # the extension closes it when its cell runs again
         quiz._listeners.append(self._update)
         self._update()
 
@@ -74,9 +74,6 @@ class QuizView(HBox):
         self._form.shown = shown
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        # Told that this cell shows a view of its own, the extension leaves out its explorer, which has the answers.
-        for listener in self._graph._on_display:
-            listener(self._graph)
         still = {"text/plain": repr(self._quiz), "image/svg+xml": svg_of(quiz_picture(self._quiz))}
         return super()._repr_mimebundle_(**options) | still
 
