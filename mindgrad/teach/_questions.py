@@ -86,7 +86,7 @@ class Working:
         users = [forward[id_] for id_ in dict.fromkeys(share.node for share in self.shares)]
         values: dict[str, Array | None] = {}
         grads: dict[str, Array | None] = {}
-        for user in users:
+        for user in users[:MOST_USES]:
             results = [(user.id, port) for port in range(len(user.outputs))]
             values |= {self._formulas.symbol(edge): whole(forward.held(edge)) for edge in (*user.edges, *results)}
             grads |= {f"d{self._formulas.symbol(edge)}": whole(forward.grads.get(edge)) for edge in results}

@@ -25,7 +25,7 @@ SHOWN = {
     "06": (3, [r"replayed.* 3 slots", r"call +built.*\n.*replayed.*\n.*replayed.*\n.*built.*\n.*built.*\n.*replayed",
                r"-1.0 +built.*\n(.*replayed.*\n){3}", r"'replayed': 0, 'direct': [89]\d", r"optimised: \['fused'\]",
                r"running\ncall 1.*\n.*running\ncall 2.*\ncall 3.*\ncall 4.*\ncall 5", r"9.0, -0.84\]\n.*reads a"]),
-    "07": (4, [r"0.0 \[nan nan\]", r"\[0.25 +nan\]", r"\[0.25 0\. +\]", r"of b \[(0\. ){7}0\.\]", "w.grad None",
+    "07": (5, [r"0.0 \[nan nan\]", r"\[0.25 +nan\]", r"\[0.25 0\. +\]", r"of b \[(0\. ){7}0\.\]", "w.grad None",
                r"vanishing: .* 0.25 to 2.9e−13", r"exploding: .*×5.[5-8] each"]),
     "08": (3, [r"in a chain: 0.0833", r"careless +wrong", r"sin +right", r"y 2.0\d* +slope 0.0\n", r"3.0 1.0\n",
                r"0.076923\d+ against", r"true gradient +weights \[0. 0. 0.\]", r"through +weights \[ 3. -2.  1.\]",

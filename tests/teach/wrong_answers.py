@@ -39,6 +39,7 @@ WRONG = {
         "entropy": ("p * mg.log(mg.where(p > 0, p, 1.0))", "mg.where(p > 0, p * mg.log(p), 0.0)", "guard its input"),
         "steady_scale": ("2 / width", "1 / width", "half of the terms"),
         "clip": ("g * limit / max(length, limit)", "np.clip(g, -limit, limit)", "same factor"),
+        "surprise": ("* gain", "* gain.item()", "cuts gain"),
     },
     "08": {
         "hypot": ("g * a / out", "a / out", "local derivative alone"),

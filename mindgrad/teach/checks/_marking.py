@@ -33,7 +33,7 @@ def exercise(check: Callable[..., None]) -> Callable[..., None]:
             return
         # Raised afresh, as the check's own lines may hold the answer. A notebook shows the hint and no traceback.
         failure = AssertionError(hint)
-        failure._render_traceback_ = lambda: textwrap.wrap(f"✗ {hint}", 100)  # type: ignore[attr-defined]
+        vars(failure)["_render_traceback_"] = functools.partial(textwrap.wrap, f"✗ {hint}", 100)
         raise failure
 
     return marked

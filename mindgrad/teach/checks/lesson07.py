@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import mindgrad as mg
-from mindgrad.teach.checks._marking import Function, answered, exercise, expect, numbers, require
+from mindgrad.teach.checks._marking import Function, answered, differences, exercise, expect, numbers, require
 
 
 @exercise
@@ -41,3 +41,17 @@ def clip(answer: Function) -> None:
     hint = "Find one length for all the arrays together, and scale them all by the same factor."
     expect("With length 13 and limit 6.5, the result", clipped(6.5), whole / 2, hint)
     expect("With length 13 and limit 26, the result", clipped(26.0), whole, "Leave a short gradient as it is.")
+
+
+@exercise
+def surprise(answer: Function) -> None:
+    def truth(scores: Any, gain: Any) -> Any:
+        return np.logaddexp.reduce(scores * gain) - scores[0] * gain
+
+    for scores in (np.array([400.0, 401.0, 399.0]), np.array([-400.0, 1.0, 0.0])):
+        value, (of_scores, of_gain) = mg.value_and_grad(answer, (0, 1))(scores, 2.0)
+        hint = "exp leaves the range of a float. Is there one op that does the log and the softmax together?"
+        expect(f"For the scores {scores}, the loss", value, truth(scores, 2.0), hint)
+        expect("The gradient of scores", of_scores, differences(lambda s: truth(s, 2.0), scores), hint)
+        slope = differences(lambda gain, scores=scores: truth(scores, gain), 2.0)
+        expect("The gradient of gain", of_gain, slope, "Something cuts gain out of the graph, as in case 6.")
