@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,6 @@ from mindgrad._core import Op, Tape, Tensor
 
 # Calls that trace to the same tape share one op, so that their backward passes find each other in the cache.
 _ops: deque[tuple[Tape, list[bool], Op]] = deque(maxlen=64)
-_lock = threading.Lock()
 
 
 def recompute(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -42,14 +40,13 @@ def recompute(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
 
 
 def _shared_op(tape: Tape, flows: list[bool]) -> Op:
-    with _lock:
-        for known, known_flows, op in _ops:
-            if known_flows == flows and known.same_as(tape):
-                return op
-        _ops.appendleft((tape, flows, op_of("recompute", tape, flows)))
-        return _ops[0][2]
+    for known, known_flows, op in _ops.copy():  # a copy, since another thread may add to it
+        if known_flows == flows and known.same_as(tape):
+            return op
+    op = op_of("recompute", tape, flows)
+    _ops.appendleft((tape, flows, op))
+    return op
 
 
 def forget_tapes() -> None:
-    with _lock:
-        _ops.clear()
+    _ops.clear()
