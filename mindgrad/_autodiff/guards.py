@@ -21,7 +21,9 @@ from mindgrad._core import Op, Tensor
 PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, range, slice, type(...))
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LAYERS = _PACKAGE + "nn" + os.sep
-_LIBRARIES = ("numpy", "mindgrad", "builtins", *sys.stdlib_module_names)
+# In a notebook, `print` runs these. Other packages are followed like users' own code, which they may well be.
+_OUTPUT = ("IPython", "ipykernel", "jupyter_client", "zmq", "tornado", "traitlets", "marimo", "_pytest")
+_LIBRARIES = frozenset({"numpy", "mindgrad", "builtins", *_OUTPUT, *sys.stdlib_module_names})
 _CHANGING = (list, dict, set, deque, bytearray, array.array, MappingProxyType, weakref.ref, np.ndarray, CellType)
 _MISSING = object()
 
@@ -230,5 +232,5 @@ class Guards:
 
 
 def _is_stateful(item: Any) -> bool:
-    generators = type(item).__module__.startswith("numpy.random") and not callable(item)
+    generators = str(type(item).__module__).startswith("numpy.random") and not callable(item)
     return generators or isinstance(item, (random.Random, Iterator))

@@ -258,3 +258,8 @@ def test_an_error_while_tracing_leaves_the_thread_clean():
     with pytest.raises(ValueError, match="matmul"):
         f(mg.ones((2, 3)), mg.ones((2, 3)))
     assert sys.getprofile() is None and five(f, mg.ones(3), mg.ones(3)) == [3] * 5
+
+
+def test_an_object_whose_class_has_an_odd_module_is_passed_over():
+    odd = type("Odd", (), {"__module__": None, "scale": 2.0})()
+    assert five(mg.jit(lambda x: x * odd.scale), ONE) == [2] * 5
