@@ -1,6 +1,7 @@
 """How quickly the explorer appears and responds, and what it costs a training loop. Runs in a real JupyterLab.
 
 python benchmarks/explorer.py
+python benchmarks/explorer.py --reruns   # memory over 1,000 re-runs of one cell
 """
 
 import json
@@ -20,8 +21,8 @@ w = mg.tensor(np.eye(8) * 0.9, requires_grad=True)
 xs, h = mg.tensor(np.random.randn({steps}, 4, 8), requires_grad=True), mg.zeros((4, 8))
 for t in range({steps}):
     h = mg.tanh(h @ w + xs[t])
-h.sum().backward()
 print(time.time())
+h.sum().backward()
 """
 
 CHAIN = """
@@ -29,8 +30,8 @@ import time
 x = y = mg.tensor(np.random.rand(), requires_grad=True)
 for _ in range({steps}):
     y = mg.sin(y * 0.99 + x) - 0.1
-y.backward()
 print(time.time())
+y.backward()
 """
 
 TRAINING = """
@@ -45,15 +46,23 @@ for _ in range(2000):
 print(time.perf_counter() - start)
 """
 
-# Resolves with the time of the first frame after an explorer has drawn a revision.
+RERUN = """
+x = mg.tensor(np.full((32, 32), {} / 1000), requires_grad=True)
+y = mg.tanh(x @ x).sum()
+y.backward()
+"""
+
+# Resolves with the time of the first frame that shows a new explorer, or a new revision in an old one.
 NEXT_PAINT = """() => {
+  const find = () => document.querySelector("[data-mindgrad][data-revision]:has(.mg-box)");
+  const [before, revision] = [find(), find()?.dataset.revision];
   window.painted = new Promise((resolve) => {
-    const observer = new MutationObserver(() => {
-      if (!document.querySelector("[data-mindgrad][data-revision] .mg-box")) return;
-      observer.disconnect();
-      requestAnimationFrame(() => setTimeout(() => resolve(Date.now() / 1000)));
-    });
-    observer.observe(document.body, { subtree: true, attributeFilter: ["data-revision"] });
+    const look = () => {
+      const now = find();
+      if (!now || (now === before && now.dataset.revision === revision)) requestAnimationFrame(look);
+      else setTimeout(() => resolve(Date.now() / 1000));
+    };
+    look();
   });
 }"""
 
@@ -66,7 +75,7 @@ SLIDE = """async (slider, value) => {
 
 
 def seconds_to_paint(lab: Lab, code: str) -> tuple[float, float]:
-    """From the cell's last statement to the painted explorer: in a new cell, and when that cell runs again."""
+    """From the start of the cell's closing `backward()` to the painted explorer: in a new cell, and on a re-run."""
     fresh, again = [], []
     for _ in range(REPEATS):
         lab.clear()
@@ -74,9 +83,11 @@ def seconds_to_paint(lab: Lab, code: str) -> tuple[float, float]:
         for times in (fresh, again):
             if cell:
                 lab.command("notebook:clear-all-cell-outputs")
+                cell.locator("[data-mindgrad]").wait_for(state="detached")
             lab.page.evaluate(NEXT_PAINT)
-            cell = lab.run(code, again=cell)
+            cell = lab.run(code, again=cell, wait=False)
             painted = lab.page.evaluate("() => window.painted")
+            lab.wait()
             times.append(painted - float(cell.locator(".jp-RenderedText").first.inner_text()))
     return statistics.median(fresh), statistics.median(again)
 
@@ -109,8 +120,30 @@ def training(lab: Lab, name: str, code: str) -> None:
     print(f"notebook {size / 1000:.0f} kB; all runs hold {int(held) / 2**20:.0f} MiB", flush=True)
 
 
+def reruns(lab: Lab) -> None:
+    """Memory after full collections, in the kernel's process and in the page's JavaScript heap and document."""
+    lab.clear()
+    tools = lab.page.context.new_cdp_session(lab.page)
+    tools.send("Performance.enable")
+    cell = lab.run("pass")
+    for rerun in range(1, 1001):
+        lab.run(RERUN.format(rerun), again=cell)
+        if rerun in (250, 500, 750, 1000):
+            lab.page.wait_for_timeout(1000)
+            tools.send("HeapProfiler.collectGarbage")
+            page = {metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]}
+            kernel = int(lab.printed("import gc, psutil; gc.collect(); print(psutil.Process().memory_info().rss)"))
+            heap, nodes = page["JSHeapUsedSize"] / 1e6, page["Nodes"]
+            print(
+                f"after {rerun:,} re-runs: kernel {kernel / 1e6:.1f} MB; page {heap:.1f} MB, {nodes:,.0f} nodes",
+                flush=True,
+            )
+
+
 def main() -> None:
     with jupyter_lab() as lab:
+        if sys.argv[1:] == ["--reruns"]:
+            return reruns(lab)
         seconds_to_paint(lab, CHAIN.format(steps=1))  # the browser loads the widget libraries once
         for ops in (100, 10_000, 100_000):
             for name, code in [("scalar chain", CHAIN)] + [("RNN", RNN)] * (ops <= 10_000):

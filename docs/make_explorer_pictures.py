@@ -35,7 +35,9 @@ def png_of(part: Locator) -> bytes:
     part.page.evaluate("() => document.activeElement.blur()")
     part.page.wait_for_timeout(600)
     image, buffer = Image.open(io.BytesIO(part.screenshot())).convert("RGB"), io.BytesIO()
-    image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(buffer, "png", optimize=True)
+    if "mg-panel" in (part.get_attribute("class") or ""):
+        image = image.crop((0, 2, *image.size))  # the underline of its tab
+    image.quantize(256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE).save(buffer, "png", optimize=True)
     return buffer.getvalue()
 
 

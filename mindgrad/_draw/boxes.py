@@ -14,6 +14,7 @@ Json = dict[str, Any]
 _MARGIN = 12
 _PADDING = 16
 _NUMBER = 50  # room for any number that `brief` gives
+_ELEMENT = 36
 _ONE_LINE, _LINE = 24, 14
 SPARK_HEIGHT = 22
 
@@ -31,7 +32,13 @@ class Box:
     caption: str = ""  # names the number when it is "below"
     shape: str = ""
     frame: str | None = None
+    elements: int = 1  # that each number spells out
     extra: Json = field(default_factory=dict)
+
+    @property
+    def stacked(self) -> bool:
+        """Whether the gradient goes under the value, as two vectors are too wide for one line."""
+        return self.numbers == "pair" and self.elements > 1
 
     @property
     def size(self) -> tuple[int, int]:
@@ -41,13 +48,14 @@ class Box:
             + 5 * bool(self.title and self.subtitle)
         )
         head += 16 * ("opens" in self.extra)
-        lines = [head + (_NUMBER + 4 * bool(head)) * (self.numbers == "inline")]
+        room = max(_NUMBER, _ELEMENT * self.elements)
+        lines = [head + (room + 4 * bool(head)) * (self.numbers == "inline")]
         if self.detail:
             lines.append(text_width(self.detail, 11))
         if self.numbers == "pair":
-            lines.append(2 * _NUMBER + 10)
+            lines += [room + 10] * 2 if self.stacked else [2 * room + 10]
         if self.numbers == "below":
-            lines.append(text_width(self.caption, 11) + _NUMBER + 6)
+            lines.append(text_width(self.caption, 11) + room + 6)
         if self.role == "constant" and not self.title and "fixed" in self.extra:
             lines = [text_width(self.extra["fixed"], 11)]
         # Widths come in steps, so that boxes of nearly one width line up.
@@ -91,7 +99,9 @@ def scene_of(boxes: list[Box], edges: list[tuple[int, int]], frames: dict[str, J
         return {"x": rectangle[0] - left, "y": rectangle[1] - top, "w": rectangle[2], "h": rectangle[3]}
 
     def described(box: Box, label: Rectangle | None) -> Json:
-        texts = {key: text for key in ("title", "subtitle", "detail", "caption") if (text := getattr(box, key))}
+        texts = {
+            key: text for key in ("title", "subtitle", "detail", "caption", "stacked") if (text := getattr(box, key))
+        }
         shape = {"shape": {"text": box.shape, **placed(label)}} if label else {}
         return {"role": box.role, "node": box.node, "numbers": box.numbers, **texts, **shape, **box.extra}
 

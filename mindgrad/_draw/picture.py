@@ -155,7 +155,8 @@ def _box(box: Json, card: Json) -> Iterator[Shape]:
     if box["numbers"] == "pair":
         yield Text(8, y, card["value"], color, 11)
         if "grad" in card:
-            yield Text(width - 8, y, f"∇ {card['grad']}", BAD if card.get("badGrad") else GRADIENT, 11, anchor="end")
+            grad = Text(8, y + 14, f"∇ {card['grad']}", BAD if card.get("badGrad") else GRADIENT, 11)
+            yield grad if "stacked" in box else replace(grad, x=width - 8, y=y, anchor="end")
     elif title or "subtitle" in box:
         yield Text(width - 8 - 14 * ("opens" in box and y == 16), y, card["value"], color, 11, anchor="end")
     else:
@@ -177,6 +178,9 @@ def _slots(level: Json) -> Iterator[Shape]:
         yield Line(0, y + 7, (0, 0, _MAP_WIDTH, 0))
         y += _ROW
         change = f"{row['old']} → {row['new']}" if row["old"] else f"{row['remark'] or ''} {row['new']}".strip()
+        if text_width(change, 12) > _MAP_WIDTH / 2 and row["old"]:
+            yield Text(value_x, y, f"{row['old']} →", FAINT, anchor="end")
+            y, change = y + 15, row["new"]
         info = row["opInfo"] + (f" [{row['index']}]" if row["index"] else "")
         room = value_x - text_width(change, 12) - text_width(info, 11) - 12
         name = shortened(row["name"], max(2, int(room / 7)))

@@ -15,7 +15,7 @@ from mindgrad._runs.flow import loop_profile
 from mindgrad._runs.folds import Group, start_of, stop_of
 from mindgrad._runs.graph import NO_TAGS, Graph, Node
 from mindgrad._runs.snapshot import Snapshot
-from mindgrad._runs.wording import count, printable
+from mindgrad._runs.wording import count, is_short_vector, printable
 
 _FLAT_BPROP_OPS = 9  # past this, each rule is one box
 _MOST_LEAVES = 3  # beside one box
@@ -53,7 +53,7 @@ def forward_scene(snapshot: Snapshot, key: str) -> Json:
         unused = [id_ for id_ in graph.ids if id_ not in plan.at][: 2 * _MOST_LEAVES]
         parts += [_Part(forward_box(snapshot, graph[id_]), [id_]) for id_ in unused]
     return _assemble(
-        graph, parts, frames, partial(forward_box, snapshot), lambda uses: uses > 3 or len(parts) > _FEW_OPS
+        snapshot, graph, parts, frames, partial(forward_box, snapshot), lambda uses: uses > 3 or len(parts) > _FEW_OPS
     )
 
 
@@ -94,7 +94,7 @@ def backward_scene(snapshot: Snapshot, graph: Graph, key: str) -> Json:
             parts.append(_Part(box, ids, lambda source, user: graph.ops[source - graph.first] != "constant"))
     if not parts and key == ROOT:
         parts = [_Part(labels.box(node), [node.id]) for node in graph.nodes[:_MOST_LEAVES] if node.op == "input"]
-    return _assemble(graph, parts, frames, labels.box, lambda uses: True)
+    return _assemble(snapshot, graph, parts, frames, labels.box, lambda uses: True)
 
 
 def detail_scene(snapshot: Snapshot, ids: Sequence[int]) -> Json:
@@ -103,10 +103,11 @@ def detail_scene(snapshot: Snapshot, ids: Sequence[int]) -> Json:
     parts = [_Part(labels.box(graph[id_]), [id_]) for id_ in ids[:_MOST_IN_DETAIL] if not graph[id_].is_leaf]
     if rest := ids[_MOST_IN_DETAIL:]:
         parts.append(_Part(Box("more", None, subtitle=f"{len(rest):,} more", numbers="none"), rest, lambda *_: False))
-    return _assemble(graph, parts, {}, labels.box, lambda uses: uses > 2)
+    return _assemble(snapshot, graph, parts, {}, labels.box, lambda uses: uses > 2)
 
 
 def _assemble(
+    snapshot: Snapshot,
     graph: Graph,
     parts: list[_Part],
     frames: dict[str, Json],
@@ -162,6 +163,10 @@ def _assemble(
         edges.update(dict.fromkeys((leaf, place[index]) for leaf in leaves))
         pending += [(owner[source], index) for source in read if source in owner]
     edges.update(dict.fromkeys((place[source], place[target]) for source, target in pending))
+    for box in boxes:
+        outputs = snapshot.node(box.node).outputs if box.node is not None else ()
+        if outputs and is_short_vector(outputs[0].shape):
+            box.elements = outputs[0].shape[0]
     return scene_of(boxes, list(edges), frames)
 
 

@@ -54,7 +54,8 @@ def unload(shell: InteractiveShell) -> None:
 
 def _run_one_cell(shell: InteractiveShell, watcher: Watcher, cell: str, watched: bool) -> None:
     watcher.watch() if watched else watcher.finish()
-    result = shell.run_cell(cell)
+    # A comment takes the magic's place, so that lines keep their numbers.
+    result = shell.run_cell(cell if cell.lstrip().startswith("%%") else f"#\n{cell}")
     error = result.error_before_exec or result.error_in_exec
     if error is not None:
         # The traceback has been shown. This makes the cell count as failed without showing it twice.

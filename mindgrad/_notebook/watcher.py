@@ -41,17 +41,18 @@ class Watcher:
         self.enabled = False
         self._has_widgets = hasattr(shell, "kernel")
         self._cells: dict[str, _Cell] = {}  # least recently run first
-        self._cell = _Cell()
+        self._cell, self._key = _Cell(), ""
         self._depth = 1  # of cells within cells; the one that loads the extension is under way
         self._recording: Recording | None = None
         self._output: DisplayHandle | None = None
+        self._pictured = 0  # the number of the run whose picture the output holds
         self._displayed: Pictured | None = None
         self._drawing = False
         self._has_own_view = False  # whether the cell's code has made or displayed a view by itself
         if self._has_widgets:
             from mindgrad.widgets._pictured import Pictured
 
-            Pictured._on_display.append(self._notice)
+            Pictured._listeners.append(self._notice)
 
     def switch(self, on: bool) -> None:
         self.enabled = on
@@ -61,7 +62,7 @@ class Watcher:
         self._depth += 1
         if self._depth > 1:
             return
-        key = getattr(info, "cell_id", None) or info.raw_cell
+        key = self._key = getattr(info, "cell_id", None) or info.raw_cell
         self._cell = self._cells[key] = self._cells.pop(key, _Cell())
         with self._faults_reported():
             for view in self._cell.own_views:
@@ -92,6 +93,7 @@ class Watcher:
     def watch(self) -> None:
         if self._recording is None:
             recording = self._recording = Recording()
+            recording._cell = self._key
             recording._watcher = self._update if self._has_widgets else None
             recent.under_way.append(recording.__enter__())
 
@@ -118,7 +120,7 @@ class Watcher:
         if self._has_widgets:
             from mindgrad.widgets._pictured import Pictured
 
-            Pictured._on_display.remove(self._notice)
+            Pictured._listeners.remove(self._notice)
 
     def _complete(self, run: Run) -> None:
         """A backward pass takes the place of the forward-only run that an earlier cell left."""
@@ -145,16 +147,17 @@ class Watcher:
         try:
             if cell.explorer is None or cell.explorer.comm is None:
                 cell.explorer = Explorer(runs[-1], _publish=False)
-            cell.explorer._show([*cell.earlier, *runs], recording, len(cell.earlier), spare=False)
+            if self._output is None or cell.explorer.runs != [*cell.earlier, *runs]:
+                cell.explorer._show([*cell.earlier, *runs], recording, len(cell.earlier), spare=False)
             if self._output is None:
-                self._output = display(cell.explorer, display_id=True)
-            elif final:
+                self._output, self._pictured = display(cell.explorer, display_id=True), runs[-1].number
+            elif final and (self._pictured != runs[-1].number or runs[-1].status == "forward"):
                 self._output.update(cell.explorer)  # so that the stored picture is of the last run
         finally:
             self._drawing = False
         cell.explorer._publish_spare()
 
-    def _notice(self, view: Pictured, made: bool = False) -> None:
+    def _notice(self, view: Pictured, made: bool) -> None:
         if self._depth and not self._drawing:
             self._has_own_view = True
             if made:

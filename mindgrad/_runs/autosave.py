@@ -36,7 +36,7 @@ def _save_latest(recorder: _core.Recorder, folder: Path) -> None:
     if capture is None or capture.status != "built":
         return
     try:
-        run = Run(capture.status, capture.number, snapshot_of_capture(capture))
+        run = Run(capture.status, capture.number, snapshot_of_capture(capture, capture.previous))
         for suffix in ("dot", "svg", "json"):
             run.save(folder / f"run_{capture.number:04}.{suffix}")
     except Exception as error:  # the user's backward pass has succeeded, and must not fail for a picture

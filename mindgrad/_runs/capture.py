@@ -10,7 +10,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from mindgrad import _core
-from mindgrad._core import Capture, Note, Signature, Tape, Tensor
+from mindgrad._core import Bprop, Capture, Note, Signature, Tape, Tensor
 from mindgrad._runs.graph import NO_TAGS, Edge, Graph, Operation, Scope
 from mindgrad._runs.naming import Frames, name_nodes
 from mindgrad._runs.reason import reason_for, with_fallbacks
@@ -52,7 +52,8 @@ def snapshot_of_notes(notes: Sequence[Note], failure: tuple[Note, str] | None = 
     return snapshot
 
 
-def snapshot_of_capture(capture: Capture) -> Snapshot:
+def snapshot_of_capture(capture: Capture, previous: Bprop | None) -> Snapshot:
+    """`previous` is the structure that a rebuild is explained against."""
     entry, note_ids = capture.bprop, capture.note_ids
     nodes = entry.structure.nodes
     leaves = {note for note, node in zip(note_ids, nodes, strict=True) if node[0] is None}
@@ -96,7 +97,7 @@ def snapshot_of_capture(capture: Capture) -> Snapshot:
             if earlier is not None:
                 snapshot.earlier[taped[target]] = earlier
     snapshot.optimize = partial(_optimize, tape, where)
-    snapshot.reason = reason_for(capture, snapshot)
+    snapshot.reason = reason_for(capture, previous, snapshot)
     return snapshot
 
 

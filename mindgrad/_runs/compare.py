@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Literal
 
@@ -50,6 +50,7 @@ def differences(before: Snapshot, after: Snapshot) -> list[Difference]:
             grads = old.graph.grads.get((old_id, 0)), new.graph.grads.get((new_id, 0))
             if not same(*grads):
                 found.append(Difference("grad", new, label, *("none" if g is None else spelled(g) for g in grads)))
+    found = [replace(one, after=f"{one.after}, but not equal") if one.before == one.after else one for one in found]
     return sorted(found, key=lambda difference: difference.kind in ("value", "grad"))
 
 

@@ -2,26 +2,57 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
-from mindgrad._core import Capture
+from mindgrad._core import Bprop, Capture
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.wording import count
 
 _FALLBACK = "jit ran eagerly"
+_MOST_PLACES = 16
 
 
-def reason_for(capture: Capture, snapshot: Snapshot) -> str:
+class Precedents:
+    """Finds the structure with which a new one is worth comparing.
+
+    The core offers the last one used anywhere. That may be from an unrelated cell, and its difference says nothing.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[Hashable, Bprop] = {}  # by the cell or function that ran it, least recent first
+
+    def of(self, capture: Capture, place: Hashable) -> Bprop | None:
+        previous, own = capture.previous, self._latest.pop(place, None)
+        elsewhere = previous is not None and any(entry.id == previous.id for entry in self._latest.values())
+        self._latest[place] = capture.bprop
+        if len(self._latest) > _MOST_PLACES:
+            del self._latest[next(iter(self._latest))]
+        if previous is None or not elsewhere or (own is not None and own.id == previous.id):
+            return previous
+        return own or (previous if _are_alike(previous, capture.bprop) else None)
+
+
+precedents = Precedents()
+
+
+def _are_alike(a: Bprop, b: Bprop) -> bool:
+    old, new = ([node[0].op.name for node in one.structure.nodes[:400] if node[0]] for one in (a, b))
+    return SequenceMatcher(None, old, new, autojunk=False).ratio() > 0.6
+
+
+def reason_for(capture: Capture, previous: Bprop | None, snapshot: Snapshot) -> str:
     if capture.status == "replayed":
         slots = count(len(snapshot.slots), "slot")
         reason = f"Same structure as before, so the cached bprop tape was replayed with this run's tensors in {slots}"
     elif capture.status == "direct":
         reason = f"The rules ran directly and nothing was cached: {capture.why_direct}"
-    elif capture.previous is None:
+    elif previous is None:
         reason = "First run of this structure, so the rules ran and the bprop tape was recorded"
     else:
-        change = _first_change(capture.previous.structure.nodes, capture.bprop.structure.nodes, snapshot)
+        change = _first_change(previous.structure.nodes, capture.bprop.structure.nodes, snapshot)
         reason = f"A new bprop tape was built, as this structure differs from the last: {change}"
     return with_fallbacks(reason, snapshot)
 

@@ -12,6 +12,7 @@ from mindgrad import _core
 from mindgrad._core import Capture, Note, Tensor
 from mindgrad._runs import budget
 from mindgrad._runs.capture import snapshot_of_capture, snapshot_of_notes
+from mindgrad._runs.reason import precedents
 from mindgrad._runs.run import Run
 from mindgrad._runs.sources import site_at
 
@@ -47,6 +48,7 @@ class Recording:
         self._history: list[Any] = []
         self._leaves: dict[int, str] = {}
         self._watcher: Callable[[], None] | None = None
+        self._cell: str | None = None  # the notebook cell that it watches
         self._used = False
 
     def __enter__(self) -> Recording:
@@ -137,7 +139,9 @@ class Recording:
             self._unfinished = None
 
     def _run_of(self, capture: Capture) -> Run:
-        run = Run(capture.status, capture.number, partial(snapshot_of_capture, capture))
+        function = tuple((code.co_filename, code.co_name) for code, _ in capture.sites[:1])
+        previous = precedents.of(capture, self._cell or function)
+        run = Run(capture.status, capture.number, partial(snapshot_of_capture, capture, previous))
         run._call, run._parent_call = capture.call, capture.parent_call
         run._nonfinite, run._tips = capture.nonfinite, frozenset(note.id for note, _ in capture.roots)
         if not self._leaves or capture.status == "built":

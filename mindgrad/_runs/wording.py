@@ -23,8 +23,12 @@ def number(value: float, digits: int = 3) -> str:
     return (f"{mantissa}e{int(exponent)}" if exponent else mantissa).replace("-", "−")
 
 
+def is_short_vector(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 1 and 2 <= shape[0] <= 4
+
+
 def brief(held: Held | None) -> str:
-    """One element as itself, and more as ± their root mean square."""
+    """One element or a short vector as itself, and more as ± their root mean square."""
     if held is None:
         return NOT_KEPT
     if held.dtype.kind == "O":
@@ -33,10 +37,15 @@ def brief(held: Held | None) -> str:
     if array is not None and array.size <= 1:
         text = number(array.item()) if array.size else "empty"
         return text if len(text) <= 8 else number(array.item(), 2)
+    if array is not None and is_short_vector(array.shape):
+        for digits in (2, 1):
+            text = f"[{', '.join('TF'[not x] if isinstance(x, bool) else number(x, digits) for x in array.tolist())}]"
+            if len(text) <= 7 * array.size:
+                return text
     if array is not None and array.dtype == bool:
         return f"{array.mean():.0%} true"
     if array is not None and array.dtype.kind == "i":
-        text = ",".join(map(str, array.flat)) if array.size <= 4 else f"{array.min()}…{array.max()}"
+        text = f"{array.min()}…{array.max()}"
         if len(text) <= 9:
             return text.replace("-", "−")
     size = rms(held)

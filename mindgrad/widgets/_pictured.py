@@ -14,11 +14,11 @@ from mindgrad._draw.svg import svg_of
 
 class Pictured(anywidget.AnyWidget):
     _css = assets.styles()
-    _on_display: ClassVar[list[Callable[[Pictured, bool], None]]] = []  # told of each one made (True) or displayed
+    _listeners: ClassVar[list[Callable[[Pictured, bool], None]]] = []  # told of each one made (True) or displayed
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)
-        for listener in self._on_display:
+        for listener in self._listeners:
             listener(self, True)
 
     def _still(self) -> Picture:
@@ -31,7 +31,7 @@ class Pictured(anywidget.AnyWidget):
         return svg_of(self._still())
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        for listener in self._on_display:
+        for listener in self._listeners:
             listener(self, False)
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         return data | {"image/svg+xml": self._picture(), "text/plain": self._text()}, metadata

@@ -95,9 +95,10 @@ def jupyter_lab(scale=1):
     expect.set_options(timeout=20_000)
     with (
         tempfile.TemporaryDirectory() as name,
-        _server(Path(name)) as (address, token),
+        jupyter_server(Path(name)) as (address, token),
         sync_playwright() as playwright,
     ):
+        write_notebook(Path(name) / "test.ipynb", "")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_context(viewport={"width": 1400, "height": 1800}, device_scale_factor=scale).new_page()
         page.goto(f"{address}/lab/tree/test.ipynb?token={token}")
@@ -111,34 +112,42 @@ def jupyter_lab(scale=1):
         browser.close()
 
 
-@contextlib.contextmanager
-def _server(folder):
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()])
+def write_notebook(path, *cells):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, folder / "test.ipynb")
+    nbformat.write(notebook, path)
+
+
+@contextlib.contextmanager
+def jupyter_server(folder, application="jupyterlab"):
     config = folder / ".config"
     for plugin, settings in SETTINGS.items():
         path = config / "lab" / "user-settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
+    options = "--no-browser --allow-root --ip=127.0.0.1 --port={port} --port-retries=0 --expose-app-in-browser"
+    with serving(folder, f"{application} {options} --LabApp.extension_manager=readonly") as served:
+        yield served
+
+
+@contextlib.contextmanager
+def serving(folder, command):
+    """Run `python -m command` in `folder`, with `{port}` and `{token}` filled in. Yields its address and the token."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    token = secrets.token_hex()
-    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--port-retries=0"]
-    options += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
+    token, config = secrets.token_hex(), folder / ".config"
     places = {"JUPYTER_CONFIG_DIR": config, "JUPYTER_RUNTIME_DIR": config / "run", "IPYTHONDIR": config / "ipython"}
     environment = {**os.environ, "JUPYTER_TOKEN": token, **{key: str(path) for key, path in places.items()}}
+    line = [sys.executable, "-m", *command.format(port=port, token=token).split()]
     with (folder / "server.log").open("w") as log:
-        server = subprocess.Popen(
-            [sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=environment, stderr=log
-        )
+        server = subprocess.Popen(line, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
         while server.poll() is None:
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                 break
             time.sleep(0.1)
         else:
-            raise RuntimeError(f"JupyterLab did not start:\n{(folder / 'server.log').read_text()}")
+            raise RuntimeError(f"{line[2]} did not start:\n{(folder / 'server.log').read_text()}")
         yield f"http://127.0.0.1:{port}", token
     finally:
         server.terminate()

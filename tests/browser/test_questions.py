@@ -106,7 +106,7 @@ def test_why_it_is_nan(lab):
     explorer = lab.explore(scenarios.MASKED_ROOT)
     explorer.locator("[data-kind=nonfinite]").click()
     expect(lit(explorer, "forward")).to_contain_text("sqrt-0")
-    expect(lit(explorer, "bprop")).to_contain_text("has NaN")
+    expect(lit(explorer, "bprop")).to_contain_text("[0.25, NaN, 0.17]")
     expect(explorer.locator(".mg-source")).to_contain_text("line 2")
     for words in ("0 / 0 = NaN", "[1, 0, 1] and [4, 0, 6]", "div in the rule of sqrt-0", "mg.where(ok"):
         expect(view(explorer, "problems")).to_contain_text(words)

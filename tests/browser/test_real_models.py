@@ -29,7 +29,7 @@ FLAWS = """(root) => {
 }"""
 
 
-@pytest.mark.parametrize("model", ["NEURON", "MLP", "CNN", "TRANSFORMER", "RNN"])
+@pytest.mark.parametrize("model", ["NEURON", "MASKED_ROOT", "MLP", "CNN", "TRANSFORMER", "RNN"])
 def test_models_are_readable_as_they_open(lab, model):
     explorer = lab.explore(getattr(scenarios, model))
     for width in (700, 1400):

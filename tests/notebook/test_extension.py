@@ -1,5 +1,6 @@
 """The extension in plain IPython, where it prints, and in a kernel with no browser, where it displays."""
 
+import re
 import subprocess
 import sys
 
@@ -71,6 +72,7 @@ def test_the_stored_picture_is_of_the_last_run_and_marks_failures(outputs):
     assert explorers(outputs["loop"])[0]["text/plain"].startswith("Run 30: replayed")
     picture = explorers(outputs["misfit"])[0]["image/svg+xml"]
     assert all(f">{text}<" in picture for text in ("failed", "(2,)", "(3,)"))
+    assert re.search(r"^  z .* 2$", explorers(outputs["one cell"])[0]["text/plain"], re.MULTILINE)  # its line
     assert ">z<" in explorers(outputs["one cell"])[0]["image/svg+xml"]
 
 

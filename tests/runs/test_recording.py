@@ -133,6 +133,18 @@ def test_the_reason_tells_of_longer_tapes_hooks_direct_runs_and_eager_jit():
     assert direct.status == "direct" and "directly" in direct.reason and ops(direct.bprop)
 
 
+def test_a_rebuild_is_explained_against_the_same_function_and_not_a_stranger():
+    def mine(squash):
+        with mg.record() as recording:
+            squash(leaf(1.0)).backward()
+        return recording.runs[-1].reason
+
+    fork()
+    assert mine(mg.exp).startswith("First run")
+    fork()
+    assert "op 0 was exp, now log" in mine(mg.log)
+
+
 def test_a_long_loop_is_sampled():
     w = leaf(1.0, "w")
     with mg.record() as recording:

@@ -13,7 +13,7 @@ function scale(values, from, to, log, whole) {
   let [low, high] = usable.length ? [warp(Math.min(...usable)), warp(Math.max(...usable))] : [0, 1];
   if (log) [low, high] = [Math.floor(low), Math.max(Math.ceil(high), Math.floor(low) + 1)];
   if (low === high) [low, high] = [low - (Math.abs(low) || 1) / 2, high + (Math.abs(high) || 1) / 2];
-  const rough = (high - low) / 5;
+  const rough = (high - low) / (log ? 6 : 5);
   const power = 10 ** Math.floor(Math.log10(rough));
   const pitch = Math.max(power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999), log || whole ? 1 : 0);
   const first = Math.ceil(low / pitch - 1e-9);

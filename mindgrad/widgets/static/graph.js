@@ -124,7 +124,7 @@ function buildBox(box, action) {
     body: svg("rect", { class: "mg-body", width: w, height: h, rx }),
     shade: svg("rect", { class: "mg-shade", width: w, height: h, rx }),
     value: numbers !== "none" && svg("text", { x, y: numbers === "inline" ? 16 : y, "text-anchor": anchor }),
-    grad: numbers === "pair" && svg("text", { x: right, y, "text-anchor": "end" }),
+    grad: numbers === "pair" && svg("text", box.stacked ? { x, y: y + 14 } : { x: right, y, "text-anchor": "end" }),
     spark: box.spark && svg("polyline", { class: "mg-spark" }),
   };
   const element = svg(

@@ -152,7 +152,7 @@ function slotRow(store, slot) {
     html(
       "td",
       {},
-      slot.old && html("span", { class: "mg-faint" }, `${slot.old} → `),
+      slot.old && [html("span", { class: "mg-faint" }, `${slot.old} →`), slot.old.startsWith("[") ? html("br") : " "],
       slot.remark && html("span", { class: "mg-faint" }, `${slot.remark} `),
       change,
     ),
