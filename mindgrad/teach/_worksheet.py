@@ -96,7 +96,7 @@ def _box(node: Node, title: str, size: tuple[int, int], value: bool, grad: bool)
     for left, sign, array, filled, color in halves:
         yield Text(left, height - (13 if size == _MATRIX_BOX else 8), sign, color, 10)
         if not filled:
-            yield Line(left + 12, height - 5, (0, 0, width // 2 - 24, 0))
+            yield Line(left + 12, height - 5, (0, 0, width // 2 - 24, 0), EDGE)
         elif not array.ndim:
             yield Text(left + 14, height - (13 if size == _MATRIX_BOX else 8), spelled(array, MOST_ELEMENTS), color, 11)
         else:
