@@ -94,17 +94,9 @@ class Answers:
     def _ask_run(self, _: str) -> Json:
         snapshot, forward, steps = self.snapshot, self.snapshot.forward, self.cards.steps
         last = snapshot.error[0] if snapshot.error else snapshot.roots[-1][0] if snapshot.roots else len(forward) - 1
-        source = forward.sources.get(last)
         facts = [count(steps.forward, "op")] + [count(len(snapshot.slots), "slot")] * bool(len(snapshot.bprop))
         return {
-            "title": printable(
-                shortened(
-                    " ".join(source.text.split()).removeprefix("return ")
-                    if source and source.text
-                    else snapshot.label(last),
-                    120,
-                )
-            ),
+            "title": printable(shortened(_title_of(snapshot, last), 120)),
             "status": self.status,
             "reason": printable(snapshot.reason),
             "facts": " · ".join(facts),
@@ -292,6 +284,15 @@ class Answers:
         if which not in ("forward", "bprop", "optimized"):
             raise KeyError(which)
         return reports.tape_report(self.snapshot, which, query, self.tape_rows)
+
+
+def _title_of(snapshot: Snapshot, id_: int) -> str:
+    """The expression that made the output, without the rest of its line."""
+    node = snapshot.forward[id_]
+    if not node.source or not node.source.text:
+        return snapshot.label(id_)
+    expression = " ".join(node.source.text[slice(*node.source.span)].split())
+    return f"{node.name} = {expression}" if node.name and not expression.startswith(f"{node.name} ") else expression
 
 
 def _fingerprint(snapshot: Snapshot) -> int:

@@ -135,7 +135,14 @@ def _arranged(sketch: Sketch, label_widths: tuple[int, ...]) -> tuple[Layout, li
             continue
         middle, near = left + width / 2, [point for point in ink if top + height < point[1] < top + height + 16]
         near += [(x + dx, y + 6) for x, y, w, _ in filter(None, labels) for dx in range(0, int(w) + 1, 3)]
-        starts = (middle + 6, middle - 6 - label, middle + 22, middle - 22 - label)
+        starts = (
+            middle + 6,
+            middle - 6 - label,
+            middle + 22,
+            middle - 22 - label,
+            left - label / 2,
+            left + width - label / 2,
+        )
         places = [(round(start), top + height + 2, label, 12) for start in starts]
         labels.append(min(places, key=lambda place: sum(inside(point, place, 1) for point in near)))
     every = [*layout.boxes, *filter(None, labels), *((x, y, 0, 0) for x, y in ink)]

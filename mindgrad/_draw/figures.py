@@ -85,13 +85,17 @@ def _draw(axes: Axes, plot: Plot) -> None:
     measured = axes.xaxis if plot.style == "bars" else axes.yaxis
     if plot.log and any(0 < y < np.inf for series in plot.series for y in series.ys):
         (axes.set_xscale if plot.style == "bars" else axes.set_yscale)("log")
+        if plot.style == "bars":  # a bar's length means little unless the scale spans a few decades
+            axes.set_xlim(left=min(axes.get_xlim()[0], axes.get_xlim()[1] / 100))
+    if plot.style == "lines" and all(float(x).is_integer() for x in plot.series[0].xs):
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     if plot.unit:
         word = byte_size if plot.unit == "bytes" else duration
         measured.set_major_formatter(ticker.FuncFormatter(lambda value, _: word(value)))
     if plot.divider is not None:
         axes.axvline(plot.divider, color=EDGE, linewidth=0.6)
     if len(plot.series) > 1:
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, fontsize="small")
     axes.set(title=_plain(plot.title), xlabel=_plain(plot.x_label))
     axes.spines[["top", "right"]].set_visible(False)
 

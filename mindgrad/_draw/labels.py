@@ -20,6 +20,7 @@ class Role(NamedTuple):
 
     edge: Edge
     suffix: str = ""
+    also: tuple[Edge, ...] = ()  # other named values whose whole gradient it is
 
 
 def forward_box(snapshot: Snapshot, node: Node) -> Box:
@@ -30,10 +31,12 @@ def forward_box(snapshot: Snapshot, node: Node) -> Box:
         return Box("constant", node.id, name, shape=shape_of(node) if node.dtype.kind == "f" else "")
     numbers = "pair" if "recorded" in node.tags else "inline"
     if node.is_leaf:
-        subtitle = "" if name else "random" if "random" in node.tags else node.op
+        subtitle = "" if name else "random" if "random" in node.tags else snapshot.op_info(node.id)
         box = Box("input", node.id, name, subtitle, numbers=numbers, shape=shape_of(node))
     else:
         subtitle = printable(shortened(snapshot.op_info(node.id), _NAME))
+        if node.op == "powi" and node.operation:
+            subtitle += f" (**{printable(node.operation.attributes.get('n', '?'))})"
         box = Box("op", node.id, name, subtitle, numbers=numbers, shape=shape_of(node))
     box.detail = " · ".join(
         [word for tag, word in _MARKS.items() if tag in node.tags] + ["custom rule"] * (node.op == "bprop")
@@ -48,12 +51,14 @@ class BpropLabels:
         self.snapshot, self.graph, self.formulas = snapshot, graph, Formulas(snapshot)
 
     def gradient(self, role: Role) -> str:
-        return f"∇{_short(self.formulas.symbol(role.edge), _NAME - 6)}{role.suffix}"
+        names = dict.fromkeys(_short(self.formulas.symbol(edge), _NAME - 6) for edge in (role.edge, *role.also))
+        return " = ".join(f"∇{name}" for name in names) + role.suffix
 
     def box(self, node: Node, frame: str | None = None) -> Box:
         members = self.graph.members.get(node.id, (node.id,))
         if node.is_leaf and node.dtype.kind == "O":
-            return Box(node.op, node.id, _short(node.name or "hook", _NAME), numbers="none")
+            name = node.name or "hook"
+            return Box(node.op, node.id, _short(name, _NAME) if len(name) <= _NAME else "your rule", numbers="none")
         if node.op == "constant":
             return Box("constant", node.id, extra={} if node.shape else {"fixed": brief(node.outputs[0])})
         if node.op == "slot":
@@ -61,9 +66,10 @@ class BpropLabels:
             unnamed = source is None or (self.snapshot.forward.ops[source[0]] == "constant" and not node.name)
             name = "" if unnamed or source is None else _short(self.formulas.symbol(source), _NAME - 6)
             return Box("slot", node.id, name, shape=shape_of(node) if node.dtype.kind == "f" else "")
-        if node.op == "input":
-            return Box("input", node.id, "seed", shape=shape_of(node))
         role = role_of(self.snapshot, members[-1])
+        if node.op == "input":
+            passed = f"= {self.gradient(role)}" if role and role.also else ""
+            return Box("input", node.id, "seed", passed, shape=shape_of(node))
         box = Box(
             "op", node.id, self.gradient(role) if role else "", printable(node.op), shape=shape_of(node), frame=frame
         )
@@ -84,7 +90,7 @@ class BpropLabels:
             box.numbers = "none"
             return
         _, _, target, share = min(leaving, key=lambda row: row[:2])
-        whole = (box.role != "rule" or len(snapshot.shares[target]) == 1) and target in snapshot.holders
+        whole = (box.role != "rule" or share == snapshot.shares[target][-1]) and target in snapshot.holders
         box.node, box.numbers = (snapshot.holders[target] if whole else share.value)[0], "below"
         box.caption = self.gradient(Role(target, "" if whole else " +="))
         box.shape = shape_of(snapshot.forward[target[0]])
@@ -112,8 +118,12 @@ def role_of(snapshot: Snapshot, id_: int) -> Role | None:
             elif node == origin and (snapshot.sum_after(share) or (None,))[0] == id_:
                 part = Role(target, " so far")
     wholes += [(origin, 0)] * (snapshot.holders.get((origin, 0), (None,))[0] == id_)  # what a hook returned
-    # `add` passes one value along as several gradients. It is called after a named one, or else the latest.
-    return Role(max(wholes, key=lambda edge: (edge[0] in forward.names, edge))) if wholes else part
+    if not wholes:
+        return part
+    # `add` passes one value along as several gradients, and those of leaves are the ones that people look for.
+    first, *others = sorted(wholes, key=lambda edge: (edge[0] in forward.names, edge), reverse=True)
+    sought = [edge for edge in others if edge[0] in forward.names or forward.ops[edge[0]] == "input"]
+    return Role(first, also=tuple(sorted(sought, key=lambda edge: forward.ops[edge[0]] != "input")[:2]))
 
 
 def _with_body(box: Box, node: Node) -> Box:

@@ -123,6 +123,7 @@ def _scene(answers: Answers, scene: Json, concealed: Collection[int] = ()) -> It
         yield Line(edge["points"][-2], edge["points"][-1], (-3, -4.5, 0, -0.5, 3, -4.5), EDGE)
     for box in scene["boxes"]:
         card = {} if box["node"] is None else answers[f"card:{box['node']}"]
+        box = box | {"spark": None} if concealed else box
         card = card | {"grad": "?", "badGrad": False} if box["node"] in concealed else card
         yield from (replace(shape, x=shape.x + box["x"], y=shape.y + box["y"]) for shape in _box(box, card))
         if shape := box.get("shape"):

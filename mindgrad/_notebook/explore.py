@@ -55,6 +55,14 @@ def _record_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     if not positions and not weights:
         positions = tuple(at for at, argument in enumerate(args) if type(argument) is int)
     call = grad(function, positions or None, weights or None) if positions or weights else function
+    code = getattr(getattr(function, "construct", function), "__code__", None)
+    names = dict(enumerate(name for name in code.co_varnames[: code.co_argcount] if name != "self")) if code else {}
     with record() as recording:
-        call(*args, **kwargs)
+        call(*(_named(arg, names.get(at)) if at in positions else arg for at, arg in enumerate(args)), **kwargs)
     return recording
+
+
+def _named(argument: Any, name: str | None) -> Tensor:
+    if isinstance(argument, Tensor):
+        return argument
+    return Tensor(float(argument) if type(argument) is int else argument, name=name)

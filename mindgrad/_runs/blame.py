@@ -12,7 +12,7 @@ from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.values import Array, is_finite, whole
 from mindgrad._runs.wording import number
 
-_ELEMENTWISE = frozenset(
+ELEMENTWISE = frozenset(
     "neg abs sign square sqrt reciprocal exp log log1p expm1 sin cos tan tanh sigmoid softplus relu erf floor ceil "  # noqa: SIM905
     "rint add sub mul div pow powi maximum minimum where cast identity stop_gradient broadcast_to".split()
 )
@@ -96,7 +96,7 @@ def _bad_input(node: Node, port: int, mask: Array | None) -> tuple[Edge, Array |
 
 def _read_by(node: Node, port: int, position: int, mask: Array, shape: tuple[int, ...]) -> Array:
     """Which elements of an input can have reached the output's elements in `mask`."""
-    if node.op in _ELEMENTWISE:
+    if node.op in ELEMENTWISE:
         condition = whole(node.graph.held(node.edges[0])) if node.op == "where" else None
         if condition is not None:
             mask = np.asarray(mask & (condition if position == 1 else ~condition))
@@ -124,7 +124,7 @@ def _moved_to(node: Node, port: int, position: int, mask: Array, shape: tuple[in
 
 def _operands_at(node: Node, mask: Array | None) -> list[float]:
     arrays = [whole(node.graph.held(edge)) for edge in node.edges]
-    if node.op not in _ELEMENTWISE or mask is None or not mask.any() or any(array is None for array in arrays):
+    if node.op not in ELEMENTWISE or mask is None or not mask.any() or any(array is None for array in arrays):
         return []
     return [float(np.broadcast_to(array, mask.shape)[mask][0]) for array in arrays if array is not None]
 

@@ -128,16 +128,20 @@ def _rows_of(capture: Capture) -> list[NoteRow]:
     roots = [note for note, _ in capture.roots]
     rows = _core.read_notes(roots)
     loose = capture.loose[-_LOOSE_ENDS:]
-    reached = {row[8] for row in rows} if loose else set()
-    strays = [
-        note for note in loose if any(row[8] is not None and row[8] not in reached for row in _core.read_notes([note]))
-    ]
+
+    def inputs_in(rows: list[NoteRow]) -> set[object]:
+        """Leaves that require a gradient, and the arguments of an outermost `grad`."""
+        arguments = [("argument", row[0]) for row in rows if row[9] & _core.ARGUMENT and not capture.parent_call]
+        return {*(row[8] for row in rows if row[8] is not None), *arguments}
+
+    reached = inputs_in(rows) if loose else set()
+    strays = [note for note in loose if inputs_in(_core.read_notes([note])) - reached]
     return _core.read_notes(roots + strays) if strays else rows
 
 
 def _forward_graph(rows: list[NoteRow], leaves: set[int], sites: Frames = ()) -> tuple[Graph, dict[int, int]]:
     """The graph, and the node of each note. `leaves` are notes at which the pass, run at `sites`, stopped."""
-    transforms = [*sites[:1], *(row[5][0] for row in rows if row[9] & _core.ARGUMENT and row[5])]
+    transforms = [row[5][0] for row in rows if row[9] & _core.ARGUMENT and row[5]]
     draws = [row[0] for row in rows if row[1] in _DRAWS and row[2] is not None]
     if draws or any(row[9] & _core.ARGUMENT for row in rows):
         rows = _as_inputs(rows, leaves)
@@ -158,7 +162,7 @@ def _forward_graph(rows: list[NoteRow], leaves: set[int], sites: Frames = ()) ->
     for id_ in [id_ for id_, op in enumerate(graph.ops) if op in ("bprop", "backward_hook") and graph.inputs[id_]]:
         _unbox(graph, id_)
     graph.tags.update((ids[note], frozenset({"random"})) for note in draws if note in ids)
-    name_nodes(graph, [row[5] for row in rows], transforms)
+    name_nodes(graph, [row[5] for row in rows], transforms, sites)
     return graph, ids
 
 

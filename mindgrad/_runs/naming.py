@@ -11,12 +11,16 @@ from mindgrad._runs.sources import Site, site_at
 Frames = tuple[tuple[Any, int], ...]  # code and bytecode offset, innermost first
 
 
-def name_nodes(graph: Graph, frames: Sequence[Frames], transforms: Sequence[tuple[Any, int]]) -> None:
+def name_nodes(graph: Graph, frames: Sequence[Frames], transforms: Sequence[tuple[Any, int]], own: Frames) -> None:
     """A `name=` wins, then the variable that a value was assigned to, then the one that it was read from.
 
-    `transforms` are the places where `grad` or its like was called.
+    `transforms` are the places where `grad` or its like was called, and `own` that of this run's backward pass.
     """
-    sites = _resolve(frames, {(id(code), offset) for code, offset in transforms})
+    sites = _resolve(
+        frames,
+        {(id(code), offset) for code, offset in (*transforms, *own[:1])},
+        (id(own[0][0]), own[0][1]) if own else None,
+    )
     graph.sources.update((id_, site.source) for id_, site in enumerate(sites) if site.source)
     calls = _calls(graph, sites)
     names = graph.names
@@ -34,6 +38,9 @@ def name_nodes(graph: Graph, frames: Sequence[Frames], transforms: Sequence[tupl
     for site, ids in calls:
         if (site.receiver or any(site.operands)) and _may_lack_names(graph, site, ids):
             _name_operands(graph, site, ids)
+    for id_ in sorted((id_ for id_, tags in graph.tags.items() if "argument" in tags), reverse=True):
+        if id_ in names and graph.inputs[id_]:
+            names.setdefault(graph.inputs[id_][0][0], names[id_])
 
 
 def _calls(graph: Graph, sites: list[Site]) -> list[tuple[Site, list[int]]]:
@@ -62,7 +69,7 @@ def _may_lack_names(graph: Graph, site: Site, ids: list[int]) -> bool:
 _BORROWED_SITE = frozenset({"adopted", "argument"})
 
 
-def _resolve(frames: Sequence[Frames], transforms: set[tuple[int, int]]) -> list[Site]:
+def _resolve(frames: Sequence[Frames], transforms: set[tuple[int, int]], own: tuple[int, int] | None) -> list[Site]:
     known: dict[Any, Site] = {(): Site(None)}
     sites = []
     for stack in frames:
@@ -71,7 +78,9 @@ def _resolve(frames: Sequence[Frames], transforms: set[tuple[int, int]]) -> list
         if site is None:
             site = site_at(*stack[0])
             # `y = f(x)` names what `f` returns; `g = grad(f)(x)` does not.
-            if site.returned and len(stack) > 1 and key[2:] not in transforms:
+            if key[:2] == own:
+                site = site._replace(target=None)
+            elif site.returned and len(stack) > 1 and key[2:] not in transforms:
                 caller = site_at(*stack[1])
                 site = site if "," in (caller.target or "") else site._replace(target=caller.target)
             known[key] = site

@@ -12,7 +12,8 @@ from typing import Any, TypeVar, get_args
 
 import numpy as np
 
-from mindgrad._runs.graph import LEAVES, Edge, Graph, Operation, Scope, Source
+from mindgrad._runs.blame import ELEMENTWISE
+from mindgrad._runs.graph import LEAVES, Edge, Graph, Node, Operation, Scope, Source
 from mindgrad._runs.run import Run, Status
 from mindgrad._runs.snapshot import Contribution, Optimized, Slot, Snapshot
 from mindgrad._runs.values import Array, Held, Statistics, Summary, shrink, whole
@@ -211,6 +212,7 @@ class _Reader:
                 _at(self.operations, record["operation"]) if "operation" in record else None,
                 _among(origins, record["origin"]) if origins else None,
             )
+            _check_fit(graph[id_])
             if "name" in record:
                 graph.names[id_] = _a(str, get("name"))
             if "source" in record:
@@ -223,6 +225,18 @@ class _Reader:
                 graph.members[id_] = tuple(_among(members, member) for member in _a(list, get("members")))
                 _require(bool(graph.members[id_]), "an optimised node stands for nothing")
         return graph
+
+
+def _check_fit(node: Node) -> None:
+    """What the analyses take for granted about an op and its operands."""
+    operands = [node.graph.held(edge) for edge in node.edges]
+    if node.is_leaf:
+        _require(len(node.outputs) == 1, f"the leaf {node.id} does not have one value")
+    elif node.op in ELEMENTWISE and node.outputs:
+        shape = node.outputs[0].shape
+        fits = len(node.outputs) == 1 and np.broadcast_shapes(shape, *(held.shape for held in operands)) == shape
+        chooses = node.op != "where" or (len(operands) == 3 and operands[0].dtype == bool)
+        _require(bool(operands) and fits and chooses, f"the inputs of node {node.id} do not fit {node.op}")
 
 
 def _read_value(record: Any) -> Held:

@@ -42,6 +42,9 @@ def brief(held: Held | None) -> str:
             text = f"[{', '.join('TF'[not x] if isinstance(x, bool) else number(x, digits) for x in array.tolist())}]"
             if len(text) <= 7 * array.size:
                 return text
+    alike = array is not None and array.flat[0] == array.flat[-1] and array.min() == array.max()
+    if array is not None and alike and len(text := number(array.flat[0].item(), 2)) <= 5:
+        return f"all {text}"
     if array is not None and array.dtype == bool:
         return f"{array.mean():.0%} true"
     if array is not None and array.dtype.kind == "i":

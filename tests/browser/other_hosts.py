@@ -68,12 +68,13 @@ def test_voila(page, tmp_path):
 
 
 def test_marimo(page, tmp_path):
-    (tmp_path / "a.py").write_text(MARIMO)
+    (tmp_path / "a.py").write_text(MARIMO.lstrip())
     with serving(
         tmp_path, "marimo run a.py --headless --host 127.0.0.1 --port {port} --token-password {token}"
     ) as served:
         page.goto("{}/?access_token={}".format(*served))
         assert_is_live(page)
+        expect(page.locator("mark")).to_contain_text("mg.explore")
 
 
 def test_nbconvert_shows_the_picture(server, page):

@@ -87,3 +87,12 @@ def test_a_large_layout_runs_in_a_worker_and_falls_back_when_that_is_late(monkey
     found = layout.lay_out.__wrapped__(sketch)
     assert (found == layout._in_rows(sketch)) == (seconds < 1)
     assert all(found.boxes[source][1] < found.boxes[target][1] for source, target, _ in sketch.edges)
+
+
+def test_a_gradient_that_add_hands_on_bears_the_leafs_name_too():
+    def boxes(function):
+        scene = answers_of(run_of(function, leaf(2.0, "w"), leaf(1.0, "b")))["level:0"]["bprop"]
+        return [f"{box.get('title')} {box.get('subtitle')}" for box in scene["boxes"]]
+
+    assert "∇b mul" in boxes(lambda w, b: mg.exp(w * 3 + b))
+    assert any(text.startswith("seed = ") and "∇w" in text and "∇b" in text for text in boxes(lambda w, b: w + b))

@@ -104,3 +104,10 @@ def test_mostly_dead_units_are_counted():
     bias = leaf([1, -9, -9, -9])
     (finding,) = run_of(lambda: mg.relu(mg.ones((8, 4)) + bias).sum()).diagnose()
     assert finding.kind == "dead" and finding.message.startswith("3 of the 4")
+
+
+@pytest.mark.parametrize("read", [lambda g: g.item(), lambda g: (1 / g).item()])
+def test_a_cut_argument_of_grad_is_found(read):
+    with mg.record() as recording:
+        mg.grad(lambda s, g: (s * read(g)).sum(), (0, 1))(np.ones(3), 2.0)
+    assert kinds(recording.runs[-1]) == ["cut"]

@@ -184,11 +184,12 @@ def test_numbers_have_significant_digits(value, text):
 
 
 def test_sizes_survive_the_ends_of_the_float_range():
-    assert (brief(np.full(9, 1e-300)), brief(np.full(9, 3e38, np.float32))) == ("±1e−300", "±3e38")
+    assert (brief(np.full(9, 1e-300)), brief(np.array([3e38, -3e38] * 4, np.float32))) == ("±1e−300", "±3e38")
 
 
 def test_short_vectors_are_spelled_out():
     assert [brief(np.array(x)) for x in ([4.0, np.nan, -0.251], [True, False])] == ["[4, NaN, −0.25]", "[T, F]"]
+    assert brief(np.full((3, 3), -10.0)) == "all −10"
 
 
 def test_the_listing_of_a_long_run_is_short():

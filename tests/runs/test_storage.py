@@ -64,6 +64,15 @@ def test_foreign_files_are_refused_by_name(tmp_path, data, words):
         mg.load_run(tmp_path / "bad.json")
 
 
+@pytest.mark.parametrize(("at", "change"), [(0, {"outputs": [0, 0]}), (2, {"op": "where"}), (2, {"inputs": []})])
+def test_nodes_that_cannot_be_are_refused(tmp_path, at, change):
+    document = json.loads(VERSION_1.read_bytes())
+    document["forward"][at] |= change
+    (tmp_path / "bad.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="damaged run"):
+        mg.load_run(tmp_path / "bad.json")
+
+
 def places(item):
     for key in range(len(item)) if isinstance(item, list) else item if isinstance(item, dict) else ():
         yield item, key

@@ -24,7 +24,8 @@ def test_explore_takes_runs_recordings_tensors_and_functions():
 def test_exploring_a_cell_leaves_its_grads_alone():
     net = mg.nn.Dense(2, 1)
     assert mg.explore(net, np.ones((3, 2))).run["weight"].grad.tolist() == [[3, 3]]
-    assert net.weight.grad is None
+    view = mg.explore(net, np.ones((3, 2)))
+    assert net.weight.grad is None and "view" not in view.run.forward.names.values()
 
 
 def test_a_graph_made_unobserved_is_shown_with_what_its_rules_saved():

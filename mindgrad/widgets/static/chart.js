@@ -39,7 +39,7 @@ export function chart(plot, choose, { width = 336, height = plot.style === "map"
     "figure",
     { class: "mg-figure" },
     plot.title && html("figcaption", {}, plot.title),
-    plot.style === "bars" ? bars(plot, series[0], choose) : curves(plot, series, choose, width, height, tangent),
+    plot.style === "bars" ? bars(plot, series[0], choose, width) : curves(plot, series, choose, width, height, tangent),
     series.length > 1 &&
       html(
         "div",
@@ -152,7 +152,7 @@ function tangentLine(point, x, y, left, right, bottom) {
   );
 }
 
-function bars(plot, { ys, nodes, role }, choose) {
+function bars(plot, { ys, nodes, role }, choose, width) {
   const length = scale(plot.log ? ys.flatMap((value) => [value, value / 3]) : [0, ...ys], 0, 100, plot.log);
   const row = (value, at) => {
     const bar = html("span", { class: `mg-bar mg-${role}` });
@@ -165,5 +165,7 @@ function bars(plot, { ys, nodes, role }, choose) {
       html("span", {}, formatAmount(value, plot.unit)),
     );
   };
-  return html("div", { class: "mg-bars" }, ys.map(row));
+  const element = html("div", { class: "mg-bars" }, ys.map(row));
+  element.style.width = `${width}px`;
+  return element;
 }

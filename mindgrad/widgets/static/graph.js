@@ -172,7 +172,7 @@ function paintBox(parts, box, card, { lit, dim, wrong, shade, note }, { step, co
   if (parts.spark) {
     const pitch = (box.w - 16) / (box.spark.length - 1);
     const points = box.spark.map((level, at) => `${8 + at * pitch},${box.h - 6 - level * SPARK_HEIGHT}`);
-    setAttribute(parts.spark, "points", points.join(" "));
+    setAttribute(parts.spark, "points", concealed.length ? null : points.join(" "));
   }
   const words = [
     box.span ? [box.title, box.subtitle, box.detail].filter(Boolean).join(" ") : (card.name ?? box.title),

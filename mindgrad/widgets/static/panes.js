@@ -44,6 +44,7 @@ export function forwardPane(store, title = "Forward") {
     const { level, state } = store;
     const heat = state.colour ? store.get(`heat:${state.colour}:${level.crumbs.at(-1).key}`) : undefined;
     colour.value = state.colour;
+    colour.hidden = state.concealed.length > 0;
     key.hidden = !state.colour;
     fill(key, heat?.low ? [heat.low, html("span"), heat.high] : "Nothing to measure here.");
     graph.update(level.forward, { ...accents(store), heat });

@@ -3,14 +3,19 @@
 import { chart } from "./chart.js";
 import { fill, html } from "./dom.js";
 
+const NARROW = 268; // three fit a 900 px column
+
 export default {
   render({ model, el }) {
     const root = html("div", { class: "mg mg-report mg-panel", "data-mindgrad": "plots" });
-    const draw = () =>
+    const draw = () => {
+      const plots = JSON.parse(model.get("_plots"));
+      const size = plots.length > 2 ? { width: NARROW } : {};
       fill(
         root,
-        JSON.parse(model.get("_plots")).map((plot) => chart(plot, () => {})),
+        plots.map((plot) => chart(plot, () => {}, size)),
       );
+    };
     model.on("change:_plots", draw);
     draw();
     el.append(root);
