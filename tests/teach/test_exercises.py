@@ -34,7 +34,10 @@ def test_checks_tell_right_from_wrong(lesson, capsys):
     exercises = zip(WRONG[lesson].items(), tagged(asked, "exercise"), tagged(solved, "exercise"), checks, strict=True)
     for (name, (right, wrong, hint)), blank, solution, check in exercises:
         assert check.startswith(f"check.{name}(") and right in solution
-        for attempt, words in ((blank, "not answered yet|fill in|range of a float"), (solution.replace(right, wrong), hint)):
+        for attempt, words in (
+            (blank, "not answered yet|fill in|range of a float"),
+            (solution.replace(right, wrong), hint),
+        ):
             scope = dict(names)
             exec(attempt, scope)
             with pytest.raises(AssertionError, match=words):
