@@ -1,7 +1,7 @@
 """How quickly the explorer appears and responds, and what it costs a training loop. Runs in a real JupyterLab.
 
 python benchmarks/explorer.py
-python benchmarks/explorer.py --reruns   # memory over 1,000 re-runs of one cell
+python benchmarks/explorer.py --reruns [off]   # memory over 1,000 re-runs of one cell; "off" is Jupyter's own share
 """
 
 import json
@@ -142,7 +142,8 @@ def reruns(lab: Lab) -> None:
 
 def main() -> None:
     with jupyter_lab() as lab:
-        if sys.argv[1:] == ["--reruns"]:
+        if sys.argv[1:2] == ["--reruns"]:
+            lab.run("%mindgrad off" if sys.argv[2:] == ["off"] else "%mindgrad on")
             return reruns(lab)
         seconds_to_paint(lab, CHAIN.format(steps=1))  # the browser loads the widget libraries once
         for ops in (100, 10_000, 100_000):

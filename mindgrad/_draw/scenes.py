@@ -166,7 +166,7 @@ def _assemble(
     for box in boxes:
         outputs = snapshot.node(box.node).outputs if box.node is not None else ()
         if outputs and is_short_vector(outputs[0].shape):
-            box.elements = outputs[0].shape[0]
+            box.elements = outputs[0].shape[0] if outputs[0].dtype.kind != "b" else 1
     return scene_of(boxes, list(edges), frames)
 
 

@@ -13,6 +13,7 @@ from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import executing
+from executing.executing import statement_containing_node
 
 from mindgrad._runs.graph import Source
 
@@ -34,7 +35,7 @@ def site_at(code: CodeType, offset: int) -> Site:
     return _site_at(code.co_filename, code, offset)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _site_at(file: str, code: CodeType, offset: int) -> Site:
     line = next((line for start, end, line in code.co_lines() if start <= offset < end), None) or code.co_firstlineno
     frame: Any = SimpleNamespace(f_code=code, f_lasti=offset, f_lineno=line, f_globals={})
@@ -67,8 +68,10 @@ def _node_by_position(statements: Iterable[ast.stmt], code: CodeType, offset: in
 
 @lru_cache(maxsize=64)
 def _reader(file: str) -> type[executing.Source]:
-    """`executing` caches for ever on the class. A class per file lets a long session forget old cells."""
-    return type("Reader", (executing.Source,), {})
+    """`executing` caches each file's tree for ever. A class per file lets a long session forget old cells."""
+    statement_containing_node.cache_clear()
+    uncached = inspect.unwrap(executing.Source.statements_at_line)
+    return type("Reader", (executing.Source,), {"statements_at_line": uncached})
 
 
 def _source_of(file: str, lines: list[str], node: Any) -> Source:

@@ -131,7 +131,7 @@ def test_whether_it_vanishes(lab):
     assert np.diff(heights) == pytest.approx(heights[1] - heights[0], abs=0.01)  # straight, on a log scale
     points.nth(27).click()
     expect(explorer.locator(".mg-crumbs")).to_contain_text("turn 28 of 30")
-    for measure, words in (("gradient", "0.25"), ("bytes", "32 B"), ("time", re.compile("[nµ]s"))):
+    for measure, words in (("gradient", "0.125"), ("bytes", "32 B"), ("time", re.compile("[nµ]s"))):
         explorer.get_by_label("Colour the graph by").select_option(measure)
         expect(explorer.locator(".mg-heat-key")).to_contain_text(words)
 

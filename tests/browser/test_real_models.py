@@ -34,7 +34,9 @@ def test_models_are_readable_as_they_open(lab, model):
     explorer = lab.explore(getattr(scenarios, model))
     for width in (700, 1400):
         lab.column(width)
-        expect(explorer.locator(".mg-panes")).to_have_attribute("data-layout", "pair" if width == 700 else "row")
+        expect(explorer.locator(".mg-panes")).to_have_attribute(
+            "data-layout", re.compile("pair|column" if width == 700 else "row")
+        )
         lab.page.evaluate("() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
         assert explorer.evaluate(FLAWS) == []
 

@@ -1,4 +1,6 @@
+import ast
 import gc
+import runpy
 import subprocess
 import sys
 import threading
@@ -253,3 +255,17 @@ def test_recording_loads_nothing_for_drawing():
         "print([m for m in ('IPython', 'matplotlib', 'graphviz', 'pygraphviz', 'ipywidgets') if m in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_trees_of_old_cells_are_forgotten(tmp_path):
+    def trees():
+        gc.collect()
+        return sum(type(item) is ast.Module for item in gc.get_objects())
+
+    before = trees()
+    for number in range(200):
+        (path := tmp_path / f"cell{number}.py").write_text("y = mg.exp(x)\ny.backward()")
+        with mg.record() as recording:
+            runpy.run_path(str(path), {"mg": mg, "x": leaf(1.0)})
+        assert recording.runs[-1]["y"].op == "exp"
+    assert trees() - before < 100

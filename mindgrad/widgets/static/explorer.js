@@ -10,6 +10,7 @@ const PANES = { forward: forwardPane, replacements: replacementPane, bprop: bpro
 const SESSION_PANELS = ["tensor", "cost", "tape"];
 const MAP_WIDTH = 290;
 const PAIR_WIDTH = 680;
+const SLACK = 16; // of the drawings' own margins
 const NARROWEST_GRAPH = 250;
 const HEIGHTS = { least: 120, whole: 780, window: 600 }; // a graph up to `whole` is shown whole, a taller one in a window
 const PRESENTED = { width: 920, height: 590 }; // the room that present mode magnifies to fill the screen
@@ -52,10 +53,12 @@ export function mount(parent, store, part) {
     root.style.setProperty("--mg-zoom", zoom);
     const room = root.clientWidth / zoom;
     const [left, right] = [forward, bprop].map((scene) => Math.max(scene.width, NARROWEST_GRAPH));
+    // Graphs that do not fit side by side are stacked, unless both are so tall that panning is the lesser evil.
+    const tall = Math.min(forward.height, bprop.height) > HEIGHTS.window;
     let layout =
       room >= left + right + MAP_WIDTH || presenting()
         ? "row"
-        : room >= Math.min(0.85 * (left + right), PAIR_WIDTH)
+        : room >= left + right - SLACK || (room >= PAIR_WIDTH && tall)
           ? "pair"
           : "column";
     if (part !== "explorer" || !store.run.backward) layout = "single";
