@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from mindgrad import _core
 from mindgrad._core import Bprop, Capture, Note, Signature, Tape, Tensor
+from mindgrad._runs.evaluate import values_of
 from mindgrad._runs.graph import NO_TAGS, Edge, Graph, Operation, Scope
 from mindgrad._runs.naming import Frames, name_nodes
 from mindgrad._runs.reason import reason_for, with_fallbacks
@@ -65,7 +66,7 @@ def snapshot_of_capture(capture: Capture, previous: Bprop | None) -> Snapshot:
         if node[4]:
             forward.tags[id_] = forward.tags.get(id_, NO_TAGS) | {"hook"}
 
-    tape, values = entry.tape, capture.evaluate()
+    tape, values = entry.tape, values_of(capture)
     bprop = snapshot.bprop = Graph(len(forward))
     layouts, where = tape.layouts, {}
     old_slots = capture.old_slots or [None] * len(tape.inputs)

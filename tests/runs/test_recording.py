@@ -269,3 +269,19 @@ def test_the_trees_of_old_cells_are_forgotten(tmp_path):
             runpy.run_path(str(path), {"mg": mg, "x": leaf(1.0)})
         assert recording.runs[-1]["y"].op == "exp"
     assert trees() - before < 100
+
+
+def test_a_bprop_tape_whose_values_would_not_fit_keeps_the_small_ones(monkeypatch):
+    def loop(xs):
+        h = mg.zeros(8)
+        for t in range(100):
+            h = mg.tanh(h + xs[t])
+        return h.sum()
+
+    whole = run_of(loop, leaf(np.full((100, 8), 0.01), "xs"))
+    expected = whole["xs"].grad, whole["h", 50].grad
+    monkeypatch.setattr(budget, "BUDGET", 200_000)
+    run = run_of(loop, leaf(np.full((100, 8), 0.01), "xs"))
+    assert sum(node.value is not None for node in run.bprop.nodes if node.shape == (100, 8)) == 1
+    np.testing.assert_array_equal(run["xs"].grad, expected[0])
+    np.testing.assert_array_equal(run["h", 50].grad, expected[1])
