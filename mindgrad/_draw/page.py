@@ -18,7 +18,7 @@ from mindgrad._draw.levels import ROOT
 from mindgrad._draw.picture import picture_of
 from mindgrad._draw.svg import svg_of
 
-_MOST_ANSWERS = 12_000
+_MOST_ANSWERS = 10_000
 _TAPE_ROWS = 3_000
 _MOST_NODES = 400  # whose tensors can be inspected
 _MOST_LEVELS = 24  # that can be coloured, or seen optimised
@@ -27,8 +27,8 @@ _MOST_ELEMENTS = 400_000
 
 
 def page_of(answers: Answers) -> str:
-    answers.tape_rows = _TAPE_ROWS
-    found = answers.opening()
+    found = answers.opening() | answers.gather(["tape:bprop:", "tape:optimized:"])
+    answers.tape_rows = _TAPE_ROWS  # the search box reads the forward tape, and has no kernel to ask for the rest
     for key in _keys(answers):
         if key not in found and len(found) < _MOST_ANSWERS:
             found |= answers.gather([key])
@@ -53,7 +53,7 @@ def stand_in(picture: str) -> str:
 def _keys(answers: Answers) -> Iterator[str]:
     """All but "check" and "sweep", which run code."""
     snapshot = answers.snapshot
-    yield from ("problems", "flow", "cost", "tape:forward:", "tape:bprop:", "tape:optimized:")
+    yield from ("problems", "flow", "cost", "tape:forward:")
     yield from (f"card:{finding.node.id}" for finding in answers.findings)
     for key in islice(answers.level_keys(), _MOST_LEVELS):
         yield from (f"level:{key}", f"optimized:{key}", *(f"heat:{by}:{key}" for by in ("gradient", "bytes", "time")))
