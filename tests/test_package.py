@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import mindgrad as mg
+from mindgrad.nn._precision import _CastOnRead  # mixed precision adds these to a class when it is first used
 
 RECORDED = Path(__file__).with_name("public_names.json")
 MODULES = ["", ".nn", ".ops", ".linalg", ".dtype", ".context", ".common.initializer", ".widgets", ".teach"]
@@ -41,7 +42,7 @@ def public_surface():
             # Its own members, and those of private bases, which appear nowhere else.
             owners = [base for base in item.__mro__ if base is item or (is_ours(base) and not is_exported(base))]
             for member, value in (pair for owner in owners[::-1] for pair in vars(owner).items()):
-                if not member.startswith("_") and is_ours(item):
+                if not member.startswith("_") and is_ours(item) and not isinstance(value, _CastOnRead):
                     surface[f"{path}.{member}"] = signature_of(value) if inspect.isfunction(value) else ""
     return surface
 

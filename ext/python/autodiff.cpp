@@ -45,15 +45,18 @@ void check_root(const Value& output, bool seeded) {
 // these.
 struct GradMode {
   bool enabled;
+  bool unobserved;  // recorders look away meanwhile
   std::vector<bool> before;
 
   void enter() {
     before.push_back(state().grad_enabled);
     state().grad_enabled = enabled;
+    state().looking_away += unobserved;
   }
   void exit(const py::args&) {
     if (before.empty()) return;
     state().grad_enabled = before.back();
+    state().looking_away -= unobserved;
     before.pop_back();
   }
 };
@@ -186,7 +189,7 @@ void bind_autodiff(py::module_& module) {
   using py::arg;
   PyModule_AddFunctions(module.ptr(), hot_functions);
   py::class_<GradMode>(module, "GradMode")
-      .def(py::init<bool>())
+      .def(py::init<bool, bool>(), arg("enabled"), arg("unobserved") = false)
       .def("__enter__", &GradMode::enter)
       .def("__exit__", &GradMode::exit);
   py::class_<Level>(module, "Level")

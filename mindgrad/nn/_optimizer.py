@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mindgrad._autodiff.mode import no_grad
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import GradMode, Tensor, as_tensor
 from mindgrad._ops.arithmetic import minimum
 from mindgrad._ops.casts import in_dtype
 from mindgrad._ops.dtypes import float32, int32
@@ -172,7 +171,8 @@ class Optimizer(Cell):
 
     def construct(self, gradients: Any) -> None:
         gradients = self._checked(gradients)
-        with no_grad():
+        # New weights start new graphs, so no picture would show these ops, and notes on them would only cost time.
+        with GradMode(False, unobserved=True):
             rates = self.get_lr()
             shared = self._prepare()
             for position, (w, g) in enumerate(zip(self.parameters, gradients, strict=True)):
