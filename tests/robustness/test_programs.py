@@ -58,7 +58,7 @@ def check(seed):
     def function(*inputs):
         return subject(on, *inputs)
 
-    def agree(way, results, expected, exactly):
+    def agree(way, results, expected, exactly, slack=0):
         for got, want in zip(results, expected, strict=True):
             if got.shape == want.shape and got.tobytes() == want.tobytes():
                 continue
@@ -66,7 +66,7 @@ def check(seed):
                 assert_array_equal(got, want, f"{way}, seed {seed}", strict=True)
             else:
                 tolerance = (2e-3 if rough else 1e-9) * max(1, np.abs(want).max(initial=0))
-                assert_allclose(got, want, 0, tolerance, err_msg=f"{way}, seed {seed}")
+                assert_allclose(got, want, 0, tolerance + slack, err_msg=f"{way}, seed {seed}")
 
     jitted, net = mg.jit(function), AsCell(function, subject.inputs(0))
     session = mg.TrainSession(net, None, mg.nn.SGD(net.weights))
@@ -89,13 +89,22 @@ def check(seed):
     agree("jit as a node", by_transform(lambda *inputs: jitted(*inputs), arrays), direct, exactly=False)
     with mg.record():
         agree("observed", by_backward(subject, on, arrays), direct, exactly=True)
-    agree("PyTorch", direct, by_pytorch(subject, arrays), exactly=False)
+    # A few programs magnify rounding. What a change in the inputs' last bit does to PyTorch's own result is allowed.
+    expected, nudged = (
+        by_pytorch(subject, each) for each in (arrays, [np.nextafter(x, 9, dtype=x.dtype) for x in arrays])
+    )
+    slack = max(np.abs(a - b).max(initial=0) for a, b in zip(expected, nudged, strict=True))
+    agree("PyTorch", direct, expected, exactly=False, slack=2 * slack)
 
 
 @pytest.mark.parametrize("first", range(0, 300, 100))
 def test_every_path_agrees(first):
     for seed in range(first, first + 100):
         check(seed)
+
+
+def test_a_program_that_magnifies_rounding():
+    check(57730)
 
 
 if __name__ == "__main__":
