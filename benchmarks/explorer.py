@@ -112,7 +112,7 @@ def training(lab: Lab, name: str, code: str) -> None:
         for state, measured in times.items():
             lab.clear()
             lab.run(f"%mindgrad {state}")
-            measured.append(float(lab.run(code).locator(".jp-RenderedText").last.inner_text()))
+            measured.append(float(lab.run(code).locator(".jp-RenderedText", has_text=".").last.inner_text()))
     size = len(json.dumps(lab.saved()))
     held = lab.printed("from mindgrad._runs import budget; print(budget.held())")
     off, on = min(times["off"]), min(times["on"])

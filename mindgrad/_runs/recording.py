@@ -19,7 +19,7 @@ from mindgrad._runs.sources import site_at
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FIRST_UPDATE = 0.25
+_FIRST_UPDATE = 0.75  # seconds; a first paint takes about a tenth of that
 _IDLE_PER_BUSY = 15  # a watcher gets a sixteenth of the loop's time at most
 
 

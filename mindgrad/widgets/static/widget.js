@@ -7,13 +7,16 @@ import { initialState, Store, TRAITS } from "./store.js";
 function render({ model, el }, state) {
   const id = Math.random(); // a file goes only to the view that asked for it
   let saving = false;
+  // Jupyter's server holds the kernel's answer back until its "busy" has been acknowledged, which an idle browser puts
+  // off for 40 ms. An empty message carries the acknowledgement at once.
+  const acknowledge = (message) => message.content.execution_state === "busy" && model.send({});
   const kernel = {
     send: (message) => model.send(message),
     download: (format) => model.send({ export: format, from: id }),
     save(traits) {
       saving = true;
       for (const [name, value] of Object.entries(traits)) model.set(name, value);
-      model.save_changes();
+      model.save_changes("_changes" in traits ? { iopub: { status: acknowledge } } : undefined);
       saving = false;
     },
   };
