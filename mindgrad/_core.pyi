@@ -311,6 +311,11 @@ class Scope:
     def __enter__(self) -> None: ...
     def __exit__(self, *error: object) -> None: ...
 
+def call_in_scope(
+    name: str, kind: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], /
+) -> Any:
+    """The call inside `with Scope(name, kind):`, but quicker."""
+
 class Note:
     """What an observer saw of one op or leaf. It holds its values, and the notes of its inputs."""
 

@@ -56,7 +56,7 @@ void report_failure(const std::string& op, std::span<const Value> operands);
 
 // Calls Python. When the interpreter shuts down it ends daemon threads by unwinding their stacks, which would run our
 // destructors without the lock; such a thread is parked here instead.
-py::object invoke(py::handle function, const py::tuple& arguments);
+py::object invoke(py::handle function, const py::tuple& arguments, py::handle keywords = {});
 
 // Python functions that the core calls, set once when the package is imported.
 struct Callbacks {

@@ -88,12 +88,21 @@ void flatten(py::handle attribute, Attribute& numbers) {
   }
 }
 
+// Every observed op asks this of each frame below it, so the answers for the latest files are remembered.
 bool is_ours(PyObject* file) {
-  const std::string& folder = callbacks().package_folder;
-  Py_ssize_t length;
-  const char* text = PyUnicode_AsUTF8AndSize(file, &length);
-  if (!text) PyErr_Clear();
-  return text && std::string_view(text, length).starts_with(folder);
+  static struct {
+    PyObject* file;  // owned, so that its address is not reused
+    bool ours;
+  } answers[61];
+  auto& answer = answers[reinterpret_cast<uintptr_t>(file) % std::size(answers)];
+  if (answer.file != file) {
+    Py_ssize_t length;
+    const char* text = PyUnicode_AsUTF8AndSize(file, &length);
+    if (!text) PyErr_Clear();
+    answer.ours = text && std::string_view(text, length).starts_with(callbacks().package_folder);
+    Py_XSETREF(answer.file, Py_NewRef(file));
+  }
+  return answer.ours;
 }
 
 int offset_in(PyFrameObject* frame) {
@@ -106,8 +115,8 @@ int offset_in(PyFrameObject* frame) {
 
 }  // namespace
 
-py::object python::invoke(py::handle function, const py::tuple& arguments) {
-  PyObject* result = parked_at_exit([&] { return PyObject_Call(function.ptr(), arguments.ptr(), nullptr); });
+py::object python::invoke(py::handle function, const py::tuple& arguments, py::handle keywords) {
+  PyObject* result = parked_at_exit([&] { return PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()); });
   if (!result) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
 }

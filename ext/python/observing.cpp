@@ -202,14 +202,34 @@ void bind_recorder(py::module_& module) {
       });
 }
 
+Ref<Scope> make_scope(std::string name, std::string kind) {
+  Ref<Scope> scope = new Scope;
+  scope->name = std::move(name), scope->kind = std::move(kind), scope->id = next_id();
+  scope->parent = state().scope;
+  return scope;
+}
+
+// A Cell's call takes a few microseconds, and making a Python object for its scope would add half as much again.
+PyObject* call_in_scope(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
+  return guarded([&] {
+    if (count != 5 || !PyTuple_Check(arguments[3]) || !PyDict_Check(arguments[4])) {
+      throw Error(Error::Type, "call_in_scope: takes a name, a kind, a function, a tuple and a dict");
+    }
+    const struct Entered {
+      Ref<Scope> scope;
+      ~Entered() { enter_scope(scope->parent.get()); }
+    } entered{make_scope(py::str(arguments[0]), py::str(arguments[1]))};
+    enter_scope(entered.scope.get());
+    return invoke(arguments[2], py::reinterpret_borrow<py::tuple>(arguments[3]), arguments[4]);
+  });
+}
+
 void bind_scope(py::module_& module) {
+  static PyMethodDef functions[] = {
+      {"call_in_scope", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_in_scope)), METH_FASTCALL}, {}};
+  PyModule_AddFunctions(module.ptr(), functions);
   py::class_<Scope, Ref<Scope>>(module, "Scope")
-      .def(py::init([](std::string name, std::string kind) {
-        Ref<Scope> scope = new Scope;
-        scope->name = std::move(name), scope->kind = std::move(kind), scope->id = next_id();
-        scope->parent = state().scope;
-        return scope;
-      }))
+      .def(py::init(&make_scope))
       .def_readonly("name", &Scope::name)
       .def_readwrite("kind", &Scope::kind)
       .def_readonly("id", &Scope::id)

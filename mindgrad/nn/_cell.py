@@ -12,7 +12,7 @@ import numpy as np
 from mindgrad import _core
 from mindgrad._autodiff.callouts import Handle, with_backward_hooks, with_bprop
 from mindgrad._autodiff.recompute import recompute
-from mindgrad._core import Tensor, as_tensor, observing
+from mindgrad._core import Tensor, as_tensor, call_in_scope, observing
 from mindgrad._ops.dtypes import DType, dtype_of
 from mindgrad._ops.parameter import Parameter
 from mindgrad.nn._precision import in_precision
@@ -81,8 +81,10 @@ class Cell:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if observing():
-            with _core.Scope(self._label or type(self).__name__, type(self).__name__):
-                return self.construct(*args, **kwargs) if self._plain else self._call(args, kwargs)
+            kind = type(self).__name__
+            if self._plain:
+                return call_in_scope(self._label or kind, kind, self.construct, args, kwargs)
+            return call_in_scope(self._label or kind, kind, self._call, (args, kwargs), {})
         return self.construct(*args, **kwargs) if self._plain else self._call(args, kwargs)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
