@@ -161,6 +161,9 @@ class GradMode:
     def __enter__(self) -> None: ...
     def __exit__(self, *error: object) -> None: ...
 
+def in_level() -> bool:
+    """Whether this thread is inside the function of a `grad` call."""
+
 def tracing() -> bool:
     """Whether this thread is inside a `jit`, `recompute` or train-session trace."""
 

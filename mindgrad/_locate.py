@@ -1,8 +1,12 @@
-"""Finds the compiled core when Python starts in a checkout, whose `mindgrad` folder hides the installed package."""
+"""Where the package is: its folder, by which its code is told from users', and its compiled core."""
 
+import os
 import sys
 from importlib.util import find_spec
 
+FOLDER = os.path.dirname(__file__) + os.sep
+
+# When Python starts in a checkout, that `mindgrad` folder hides the installed package, which has the core.
 if find_spec("mindgrad._core") is None:
     import pkgutil
 

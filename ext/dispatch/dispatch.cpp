@@ -56,7 +56,7 @@ void add_node(Signature& signature, std::span<const Value> inputs, std::span<Val
 // While gradients are recorded, users' backward code runs in the open, so that its own ops are recorded too.
 Values call_in_the_open(std::span<const Value> inputs) {
   State& now = state();
-  if (now.trace) now.trace->spoil("it differentiates through a hook or a custom rule");
+  spoil_trace("it differentiates through a hook or a custom rule");
   std::vector<Value> results;
   {
     Setting<std::vector<Ref<Array>>*> own_results(now.impure_results, nullptr);

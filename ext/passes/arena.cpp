@@ -38,27 +38,39 @@ class Gaps {
     }
     size_t begin = top, end = round_up(top, alignment) + bytes;
     if (gap == by_size_.end()) {
-      highest = std::max(highest, top = end);
+      top = end;
+      highest = std::max(highest, top);
     } else {
       begin = gap->second, end = begin + gap->first;
       erase(by_offset_.find(begin));
     }
     const size_t offset = round_up(begin, alignment);
-    insert(begin, offset), insert(offset + bytes, end);
+    insert(begin, offset);
+    insert(offset + bytes, end);
     return offset;
   }
 
   void give(size_t begin, size_t end) {
-    if (const auto after = by_offset_.find(end); after != by_offset_.end()) end = after->second, erase(after);
-    if (auto before = by_offset_.lower_bound(begin); before != by_offset_.begin() && (--before)->second == begin) {
-      begin = before->first, erase(before);
+    if (const auto after = by_offset_.find(end); after != by_offset_.end()) {
+      end = after->second;
+      erase(after);
     }
-    end == top ? void(top = begin) : insert(begin, end);
+    if (auto before = by_offset_.lower_bound(begin); before != by_offset_.begin() && (--before)->second == begin) {
+      begin = before->first;
+      erase(before);
+    }
+    if (end == top) {
+      top = begin;
+    } else {
+      insert(begin, end);
+    }
   }
 
  private:
   void insert(size_t begin, size_t end) {
-    if (begin < end) by_offset_.emplace(begin, end), by_size_.emplace(end - begin, begin);
+    if (begin >= end) return;
+    by_offset_.emplace(begin, end);
+    by_size_.emplace(end - begin, begin);
   }
   void erase(std::map<size_t, size_t>::iterator gap) {
     by_size_.erase({gap->second - gap->first, gap->first});

@@ -38,10 +38,15 @@ class Simplifier {
   Step::State fate_of(uint32_t number) {
     const Kernel* kernel = program_.steps[number].kernel;
     const auto results = program_.results(number);
-    if (kernel && kernel->view) return same_as_[results[0]] = program_.operands(number)[0].value, Step::View;
+    if (kernel && kernel->view) {
+      same_as_[results[0]] = program_.operands(number)[0].value;
+      return Step::View;
+    }
     if (kernel && fold(number)) return Step::Folded;
-    if (const uint32_t value = unchanged_operand(number); value != kNone)
-      return same_as_[results[0]] = value, Step::Identity;
+    if (const uint32_t value = unchanged_operand(number); value != kNone) {
+      same_as_[results[0]] = value;
+      return Step::Identity;
+    }
     const uint32_t first = first_like(number);
     if (first == number) return Step::Kept;
     for (size_t i = 0; i < results.size(); ++i) same_as_[results[i]] = program_.results(first)[i];

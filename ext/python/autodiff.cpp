@@ -134,19 +134,21 @@ py::dict cache_counts() {
   const cache::Counts bprop = cache::counts();
   const InferenceCounts inference = inference_counts();
   using py::arg;
-  return py::dict(arg("bprop") = py::dict(arg("hits") = bprop.passes[1], arg("misses") = bprop.passes[0],
-                                          arg("direct") = bprop.passes[2], arg("entries") = bprop.entries,
-                                          arg("instructions") = bprop.instructions),
-                  arg("inference") = py::dict(arg("hits") = inference.hits, arg("misses") = inference.misses,
-                                              arg("entries") = inference.entries));
+  return py::dict(
+      arg("bprop") = py::dict(arg("hits") = bprop.replayed, arg("misses") = bprop.built, arg("direct") = bprop.direct,
+                              arg("entries") = bprop.entries, arg("instructions") = bprop.instructions),
+      arg("inference") =
+          py::dict(arg("hits") = inference.hits, arg("misses") = inference.misses, arg("entries") = inference.entries));
 }
 
 PyObject* grad_enabled(PyObject*, PyObject*) { return PyBool_FromLong(state().grad_enabled); }
 PyObject* tracing(PyObject*, PyObject*) { return PyBool_FromLong(state().trace != nullptr); }
+PyObject* in_level(PyObject*, PyObject*) { return PyBool_FromLong(state().levels > 0); }
 PyObject* observing(PyObject*, PyObject*) { return PyBool_FromLong(state().observed()); }
 
 PyMethodDef hot_functions[] = {{"grad_enabled", grad_enabled, METH_NOARGS},
                                {"tracing", tracing, METH_NOARGS},
+                               {"in_level", in_level, METH_NOARGS},
                                {"observing", observing, METH_NOARGS},
                                {}};
 

@@ -243,9 +243,7 @@ void bind_tapes(py::module_& module) {
     if (state().trace) state().trace->origin = origin;
   });
   module.def("describe", describe);
-  module.def("spoil_trace", [](const std::string& reason) {
-    if (state().trace) state().trace->spoil(reason);
-  });
+  module.def("spoil_trace", spoil_trace);
   module.def("write", [](const py::sequence& handles, const py::sequence& tensors) {
     const std::vector<Value> values = read_all(tensors);
     for (size_t i = 0; i < values.size(); ++i) {

@@ -53,10 +53,6 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
   return 0;
 }
 
-void spoil_trace(const char* reason) {
-  if (state().trace) state().trace->spoil(reason);
-}
-
 Ref<Node> new_leaf(const Value& value) {
   if (!is_float(value.dtype())) {
     throw Error(Error::Type, "requires_grad: " + value.type()->text() +
@@ -227,7 +223,10 @@ PyObject* method(PyObject* self, PyObject*) {
 
 template <void (*Function)(PyObject*, py::handle)>
 PyObject* action(PyObject* self, PyObject* argument) {
-  return guarded([&] { return Function(self, argument), py::none(); });
+  return guarded([&] {
+    Function(self, argument);
+    return py::none();
+  });
 }
 
 template <py::object (*Function)(PyObject*)>
@@ -237,7 +236,10 @@ PyObject* getter(PyObject* self, void*) {
 
 template <void (*Function)(PyObject*, py::handle)>
 int setter(PyObject* self, PyObject* given, void*) {
-  return guarded(-1, [&] { return Function(self, given ? given : Py_None), 0; });
+  return guarded(-1, [&] {
+    Function(self, given ? given : Py_None);
+    return 0;
+  });
 }
 
 const Type& type_of(PyObject* self) { return *tensor_in(self).value.type(); }

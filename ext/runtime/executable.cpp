@@ -28,15 +28,17 @@ Executable::Executable(Program&& program) {
 
   std::vector<uint32_t> base_of(program.makers.size(), kAbsolute);
   for (uint32_t value : tape.inputs) {
-    input_bases_.push_back(base_of[value] = arena.last_steps[value] == kNone ? kAbsolute : bases_++);
+    if (arena.last_steps[value] != kNone) base_of[value] = bases_++;
+    input_bases_.push_back(base_of[value]);
   }
   std::unordered_map<uint32_t, Array*> literals;
   for (const Tape::Constant& constant : tape.constants) literals[constant.value] = constant.array.get();
   const auto hold = [&](const Operand& operand) {
     uint32_t& base = base_of[operand.value];
     if (base == kAbsolute) {
-      presets_.push_back(
-          {{base = bases_++, &program.type(operand.value)}, literals[operand.value], program.constants[operand.value]});
+      base = bases_++;
+      const Held held{base, &program.type(operand.value)};
+      presets_.push_back({held, literals[operand.value], program.constants[operand.value]});
     }
     return Held{base, operand.type};
   };
@@ -52,16 +54,25 @@ Executable::Executable(Program&& program) {
     const auto operands = program.operands(step);
     const auto results = program.results(step);
     Action action{kernel, &program.signature(step), uint32_t(operands.size()), uint32_t(results.size()), 0, 0};
-    for (const Operand& operand : operands)
-      kernel ? places_.push_back(place_of(operand.value)) : held_.push_back(hold(operand));
+    for (const Operand& operand : operands) {
+      if (kernel) {
+        places_.push_back(place_of(operand.value));
+      } else {
+        held_.push_back(hold(operand));
+      }
+    }
     for (uint32_t value : results) {
-      if (arena.offsets[value] == Arena::kOutside)
-        held_.push_back({base_of[value] = bases_++, &program.type(value)}), ++action.makes;
+      if (arena.offsets[value] == Arena::kOutside) {
+        base_of[value] = bases_++;
+        held_.push_back({base_of[value], &program.type(value)});
+        ++action.makes;
+      }
       if (kernel) places_.push_back(place_of(value));
     }
     const auto release = [&](uint32_t value) {
-      if (base_of[value] != kAbsolute && arena.last_steps[value] == step)
-        held_.push_back({base_of[value], nullptr}), ++action.releases;
+      if (base_of[value] == kAbsolute || arena.last_steps[value] != step) return;
+      held_.push_back({base_of[value], nullptr});
+      ++action.releases;
     };
     for (const Operand& operand : operands) release(operand.value);
     for (uint32_t value : results) release(value);

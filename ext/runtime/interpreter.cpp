@@ -27,7 +27,10 @@ void run_raw(const Tape& tape, Ref<Array>* inputs, Ref<Array>* outputs) {
   const auto release_if = [&](uint32_t value, uint32_t last_use) {
     if (tape.last_use[value] == last_use) values[value] = nullptr;
   };
-  for (uint32_t value : tape.inputs) values[value] = std::move(*inputs++), release_if(value, kNone);
+  for (uint32_t value : tape.inputs) {
+    values[value] = std::move(*inputs++);
+    release_if(value, kNone);
+  }
   for (const auto& [value, array] : tape.constants) values[value] = array;
   std::vector<Array*> arrays;
   for (uint32_t i = 0; i < tape.instructions.size(); ++i) {
@@ -56,7 +59,11 @@ struct Optimized {
         executable_ = nullptr;  // the raw tape gives the same results
       }
     };
-    is_large(tape) ? void(job_.emplace(work)) : work(std::atomic<bool>(false));
+    if (is_large(tape)) {
+      job_.emplace(work);
+    } else {
+      work(std::atomic<bool>(false));
+    }
   }
   ~Optimized() {
     job_.reset();
@@ -73,8 +80,12 @@ struct Optimized {
 bool run_tape(Tape& tape, Ref<Array>* inputs, Ref<Array>* outputs) {
   if (++tape.runs > 1 && !tape.optimized) tape.optimized = std::make_shared<Optimized>(tape);
   const Executable* executable = tape.optimized ? tape.optimized->ready() : nullptr;
-  executable ? executable->run(inputs, outputs) : run_raw(tape, inputs, outputs);
-  return executable;
+  if (executable) {
+    executable->run(inputs, outputs);
+  } else {
+    run_raw(tape, inputs, outputs);
+  }
+  return executable != nullptr;
 }
 
 void expect_repeats(Tape& tape) {

@@ -113,7 +113,9 @@ Choice choose(Structure structure, uint64_t site, std::string why_direct) {
     }
   }
 
-  ++totals.passes[static_cast<int>(choice.status)];
+  totals.built += choice.status == Status::Built;
+  totals.replayed += choice.status == Status::Replayed;
+  totals.direct += choice.status == Status::Direct;
   choice.bprop->used_at = ++clock;
   choice.bprop->site = site;
   if (choice.status != Status::Direct || state().observed()) {
@@ -125,7 +127,6 @@ Choice choose(Structure structure, uint64_t site, std::string why_direct) {
 }
 
 void set_mode(Mode mode) { current_mode = mode; }
-Mode mode() { return current_mode; }
 
 void clear() {
   Dropped dropped;

@@ -21,12 +21,11 @@ struct Choice {
 Choice choose(Structure structure, uint64_t site, std::string why_direct);
 
 void set_mode(Mode mode);
-Mode mode();
 void clear();
 void forget(std::span<const uint64_t> leaves, uint64_t site);
 
 struct Counts {
-  uint64_t passes[3];  // by Status
+  uint64_t built, replayed, direct;  // backward passes
   uint64_t entries, instructions;
 };
 Counts counts();

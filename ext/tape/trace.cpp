@@ -61,6 +61,10 @@ void Trace::spoil(const std::string& reason) {
   if (spoiled.empty()) spoiled = reason;
 }
 
+void spoil_trace(const char* reason) {
+  if (state().trace) state().trace->spoil(reason);
+}
+
 std::vector<Value> replay(const Tape& tape, std::vector<Value> inputs) {
   std::vector<Value> values(tape.types.size());
   for (size_t i = 0; i < inputs.size(); ++i) values[tape.inputs[i]] = std::move(inputs[i]);

@@ -43,6 +43,9 @@ struct Trace {
   std::vector<uint64_t> node_ids_;  // by value
 };
 
+// Tells this thread's trace, if there is one, why its tape cannot stand for the code.
+void spoil_trace(const char* reason);
+
 // Sends a tape through dispatch, so that whoever records, traces or observes sees each of its ops.
 std::vector<Value> replay(const Tape& tape, std::vector<Value> inputs);
 

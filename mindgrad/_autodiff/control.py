@@ -9,12 +9,17 @@ from typing import Any
 from mindgrad import _core
 from mindgrad._autodiff.jit import Variants
 from mindgrad._autodiff.recompute import forget_tapes
-from mindgrad._ops.casts import cast_cache
+from mindgrad._ops.cast_cache import cast_cache
 
 GRAPH_MODE, PYNATIVE_MODE = 0, 1
 
 _UNCHANGED: Any = object()
 _MAX_THREADS = 256
+
+
+def check_threads(action: str, threads: int | None) -> None:
+    if threads is not None and (type(threads) is not int or not 1 <= threads <= _MAX_THREADS):
+        raise ValueError(f"{action}: threads is {threads!r}; use a whole number from 1 to {_MAX_THREADS}, or None")
 
 
 def set_context(
@@ -34,8 +39,7 @@ def set_context(
     """
     if backward not in (None, "auto", "direct", "graph"):
         raise ValueError(f'set_context: backward is {backward!r}; use "auto", "direct" or "graph"')
-    if threads is not None and (type(threads) is not int or not 1 <= threads <= _MAX_THREADS):
-        raise ValueError(f"set_context: threads is {threads!r}; use a whole number from 1 to {_MAX_THREADS}")
+    check_threads("set_context", threads)
     if mode not in (None, GRAPH_MODE, PYNATIVE_MODE):
         raise ValueError(f"set_context: mode is {mode!r}; use mg.PYNATIVE_MODE or mg.GRAPH_MODE")
     if device_target not in (None, "CPU"):

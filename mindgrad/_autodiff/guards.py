@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mindgrad._core import Op, Tensor
+from mindgrad._locate import FOLDER
 
 PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, range, slice, type(...))
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_LAYERS = _PACKAGE + "nn" + os.sep
+_LAYERS = FOLDER + "nn" + os.sep
 # In a notebook, `print` runs these. Other packages are followed like users' own code, which they may well be.
 _OUTPUT = ("IPython", "ipykernel", "jupyter_client", "zmq", "tornado", "traitlets", "marimo", "_pytest")
 _LIBRARIES = frozenset({"numpy", "mindgrad", "builtins", *_OUTPUT, *sys.stdlib_module_names})
@@ -116,7 +116,7 @@ class Guards:
 
         self._ran = watch.functions
         watched = watch.watched()
-        self.code = [code for code in watched if not code.co_filename.startswith(_PACKAGE)]
+        self.code = [code for code in watched if not code.co_filename.startswith(FOLDER)]
         texts = (text for code in watched for text in code.co_consts if isinstance(text, str))
         self._attributes = {"__call__", *(name for code in watched for name in code.co_names), *texts}
         self._any_attribute = any({"getattr", "vars", "__dict__"} & set(code.co_names) for code in self.code)
@@ -203,7 +203,7 @@ class Guards:
             self._guard_names(vars(function), self._attributes.intersection(vars(function)))
         if function.__code__ not in self._ran:
             return
-        ours = function.__code__.co_filename.startswith(_PACKAGE)
+        ours = function.__code__.co_filename.startswith(FOLDER)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             self._visit(name, _contents(cell) if ours else [cell])
         self._visit(function.__name__, [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()])

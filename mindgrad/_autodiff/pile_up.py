@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import warnings
 from types import FrameType
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from mindgrad._locate import FOLDER
 
 
 def warn(growing: bool) -> None:
     frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe()
     while frame is not None and len(frames) < 3:
-        if not frame.f_code.co_filename.startswith(_PACKAGE):
+        if not frame.f_code.co_filename.startswith(FOLDER):
             frames.append(frame)
         frame = frame.f_back
     if not frames:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -81,8 +82,8 @@ rint: Op = define(
 trunc: Op = define("trunc", "x without its fraction.", **served_by(np.trunc), x=lambda g: zeros_like(g))
 
 
-def _from_numpy(ufunc: np.ufunc) -> dict[str, Any]:
-    return {"casts": "float", **served_by(ufunc)}
+def _from_numpy(function: Callable[..., Any]) -> dict[str, Any]:
+    return {"casts": "float", **served_by(function)}
 
 
 sinh: Op = define("sinh", "The hyperbolic sine of x.", **_from_numpy(np.sinh), x=lambda g, x: g * cosh(x))

@@ -55,10 +55,8 @@ def define(
     uncast: tuple[str, ...] = (),
     variadic: bool = False,
     several: bool = False,
-    kernel: str | None = None,
     numpy: Callable[..., Any] | None = None,
     infer: Callable[..., Any] | None = None,
-    pure: bool = True,
     **rules: Rule | None,
 ) -> Op:
     """Declare an op with one keyword per input, in order: its rule, or None if no gradient flows to it.
@@ -72,12 +70,10 @@ def define(
     or of `out`. It runs once per signature, on tensors that have no values. The engine sums its result back to the
     input's shape and casts it.
 
-    The native planner called `kernel` (by default `name`) serves the op if there is one, else `numpy(*arrays,
-    *attributes)`. `infer(*layouts, *attributes)` gives that function's output `(shape, dtype)`, or a list of them;
-    without it they are learnt by running the function, on ones if there are no values.
+    `numpy(*arrays, *attributes)` serves the op, and `infer(*layouts, *attributes)` gives its output's `(shape, dtype)`,
+    or a list of them. Without those two, the native planner called `name` does both jobs.
     """
     inputs = tuple(rules)
-    native = _core.has_kernel(kernel or name) and numpy is None
     op = Op(
         name,
         arity=-1 if variadic else len(inputs),
@@ -86,11 +82,10 @@ def define(
         uncast=[inputs.index(input_) for input_ in uncast],
         rule=RuleSet(name, rules, attributes, variadic, several) if any(rules.values()) else None,
         no_gradient=[position for position, rule in enumerate(rules.values()) if rule is None],
-        kernel=(kernel or name) if native else None,
+        kernel=name if numpy is None else None,
         function=numpy,
         infer=infer,
         several=several,
-        pure=pure,
     )
     op.__dict__.update(rules=rules, __doc__=doc, __name__=name, __module__=sys._getframe(1).f_globals["__name__"])
     registry._entries[name] = op

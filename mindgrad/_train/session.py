@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mindgrad import _core
+from mindgrad._autodiff.control import check_threads
 from mindgrad._core import Tensor, as_tensor
 from mindgrad._train import checkpoints
 from mindgrad._train.checkpoints import Secret, Target
@@ -132,8 +133,7 @@ class TrainSession:
 
     @threads.setter
     def threads(self, count: int | None) -> None:
-        if count is not None and (type(count) is not int or not 1 <= count <= 256):
-            raise ValueError(f"TrainSession: threads is {count!r}; use a whole number from 1 to 256, or None")
+        check_threads("TrainSession", count)
         self._threads = count
 
     # What went in and came out

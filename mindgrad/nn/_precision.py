@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mindgrad._core import Tensor
-from mindgrad._ops.casts import cast_cache, in_dtype
+from mindgrad._ops.cast_cache import cast_cache
+from mindgrad._ops.casts import in_dtype
 from mindgrad._ops.dtypes import DType
 from mindgrad._ops.parameter import Parameter
 
