@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import DisplayHandle, display
 
-from mindgrad._runs import recent
+from mindgrad._runs import budget, recent
 from mindgrad._runs.capture import collector_paused
 from mindgrad._runs.recording import Recording
 from mindgrad._runs.run import Run
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mindgrad.widgets._view import View
 
 _MOST_CELLS = 100  # with live widgets
+_MOST_STAND_INS = 6  # under one cell
 _EARLIER_RUNS = 6  # from a cell's previous executions, kept for comparison
 
 
@@ -46,7 +47,7 @@ class Watcher:
         self._recording: Recording | None = None
         self._output: DisplayHandle | None = None
         self._pictured = 0  # the number of the run whose picture the output holds
-        self._displayed: Pictured | None = None
+        self._displayed: list[Pictured] = []
         self._drawing = False
         self._has_own_view = False  # whether the cell's code has made or displayed a view by itself
         if self._has_widgets:
@@ -81,11 +82,13 @@ class Watcher:
             if self._output is None:
                 _close(cell.explorer)
                 cell.explorer, cell.earlier = None, []
-            if shown := cell.explorer or self._displayed:
+            boxed = _views_in(getattr(result, "result", None)) if self._has_widgets else ()
+            shown = [*filter(None, [cell.explorer]), *dict.fromkeys([*self._displayed, *boxed])]
+            for view in shown[:_MOST_STAND_INS]:
                 from mindgrad._draw.page import stand_in
 
-                display({"text/html": stand_in(shown._picture())}, raw=True)
-        self._output = self._displayed = None
+                display({"text/html": stand_in(view._picture())}, raw=True)
+        self._output, self._displayed = None, []
         self._cells = {key: cell for key, cell in self._cells.items() if cell.explorer or cell.own_views}
         while len(self._cells) > _MOST_CELLS:
             self._cells.pop(next(iter(self._cells))).close()
@@ -103,7 +106,7 @@ class Watcher:
             return
         recent.under_way.remove(recording)
         with self._faults_reported(), collector_paused():
-            recording.__exit__(None, error, None)
+            recording._stop(error)
             runs = recording.runs
             for run in runs:
                 self._complete(run)
@@ -113,6 +116,7 @@ class Watcher:
             elif runs and (self._output or not self._has_own_view):
                 self._show(recording, runs, final=True)
                 self._cell.earlier = [*self._cell.earlier, runs[-1]][-_EARLIER_RUNS:]
+            budget.enforce(spare=recording._latest)  # after the paint, which need not wait for it
 
     def close(self) -> None:
         """Stop watching. Explorers that are on screen stay alive."""
@@ -155,6 +159,7 @@ class Watcher:
                 self._output.update(cell.explorer)  # so that the stored picture is of the last run
         finally:
             self._drawing = False
+        sys.stdout.flush()  # waits for the thread that sends the output, which more work here would starve of the GIL
         cell.explorer._publish_spare()
 
     def _notice(self, view: Pictured, made: bool) -> None:
@@ -163,7 +168,7 @@ class Watcher:
             if made:
                 self._cell.own_views.append(view)
             else:
-                self._displayed = view
+                self._displayed.append(view)
 
     @contextmanager
     def _faults_reported(self) -> Iterator[None]:
@@ -173,6 +178,19 @@ class Watcher:
             print(f"mindgrad could not draw this cell: {type(error).__name__}: {error}", file=sys.stderr)
             if self._recording:
                 self._recording._watcher = None
+
+
+def _views_in(widget: object) -> Iterator[Pictured]:
+    """A box of widgets shows its children without displaying them."""
+    from ipywidgets import Box
+
+    from mindgrad.widgets._pictured import Pictured
+
+    if isinstance(widget, Pictured):
+        yield widget
+    elif isinstance(widget, Box):
+        for child in widget.children:
+            yield from _views_in(child)
 
 
 def _close(view: Pictured | None) -> None:

@@ -61,6 +61,10 @@ class Recording:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._stop(error)
+        budget.enforce(spare=self._latest)
+
+    def _stop(self, error: BaseException | None) -> None:
         recorder = self._recorder
         if recorder is None:
             return
@@ -69,7 +73,6 @@ class Recording:
         self._collect(error)
         self._counts, self._history = dict(recorder.counts), recorder.history()
         self._recorder = self._watcher = None
-        budget.enforce(spare=self._latest)
 
     def __del__(self) -> None:
         if self._recorder is not None:  # an interrupt kept `__exit__` from running

@@ -42,7 +42,7 @@ class View(Pictured):
     concealed = traitlets.List(traitlets.Int(), help="Forward nodes whose gradients read '?'.").tag(sync=True)
 
     _shown = traitlets.Unicode().tag(sync=True)
-    _changes = traitlets.List(traitlets.Dict()).tag(sync=True)
+    _changes = traitlets.List(traitlets.Dict()).tag(sync=True, echo_update=False)
     # JSON as text, because ipywidgets would otherwise walk every dictionary in it, three times.
     _opening = traitlets.Unicode().tag(sync=True)
     _spare = traitlets.Unicode().tag(sync=True)
@@ -201,10 +201,10 @@ class View(Pictured):
 
     def _receive(self, _widget: object, message: Json, _buffers: object) -> None:
         with self._lock:
-            if "ask" in message and message["revision"] == self._revision:
+            if "ask" in message and message["structure"] == self._structure:
                 # A check calls users' code, so it runs when asked for and never along with a new run.
                 self._watched = [key for key in message["watching"] if key != "check"]
-                if message["ask"]:
+                if message["ask"] and message["revision"] == self._revision:
                     with collector_paused():
                         self.send({"reply": self._packed(self._answer(message["ask"]))})
             elif "enter" in message:

@@ -28,7 +28,7 @@ class Lab:
     """One notebook with a live kernel. `problems` collects console errors, and requests that leave the server."""
 
     def __init__(self, page, folder, address):
-        self.page, self.folder, self.problems = page, folder, []
+        self.page, self.folder, self.address, self.problems = page, folder, address, []
         page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
         page.on("console", lambda message: message.type == "error" and self.problems.append(message.text))
         local = (address, "blob:", "data:")
@@ -101,15 +101,19 @@ def jupyter_lab(scale=1):
         write_notebook(Path(name) / "test.ipynb", "")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_context(viewport={"width": 1400, "height": 1800}, device_scale_factor=scale).new_page()
-        page.goto(f"{address}/lab/tree/test.ipynb?token={token}")
-        idle = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-        page.wait_for_function(idle, timeout=90_000)
-        page.evaluate("() => window.jupyterapp.shell.collapseLeft()")
-        expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+        open_notebook(page, f"{address}/lab/tree/test.ipynb?token={token}")
         lab = Lab(page, Path(name), address)
         lab.run("import numpy as np\nimport mindgrad as mg\nfrom mindgrad import nn\n%load_ext mindgrad")
         yield lab
         browser.close()
+
+
+def open_notebook(page, url):
+    page.goto(url)
+    idle = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+    page.wait_for_function(idle, timeout=90_000)
+    page.evaluate("() => window.jupyterapp.shell.collapseLeft()")
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
 
 
 def write_notebook(path, *cells):

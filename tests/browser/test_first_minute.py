@@ -158,20 +158,3 @@ def test_the_saved_page_works_offline(lab):
         expect(panel(saved, "flow").locator("circle")).to_have_count(200)
         expect(panel(saved, "whatif")).to_contain_text("needs a notebook")
         assert len(requests) == 1
-
-
-def test_a_notebook_reopened_without_its_kernel_shows_the_picture(lab):
-    picture = lab.run(scenarios.NEURON).locator("img.mg-stand-in")
-    expect(lab.page.locator("[data-mindgrad=explorer]")).to_be_visible()
-    expect(picture).to_be_hidden()
-    # What reopening comes to: the same outputs, naming a widget that the kernel does not have.
-    lab.page.evaluate("""() => {
-      const cells = window.jupyterapp.shell.currentWidget.model.sharedModel, cell = cells.cells.at(-1).toJSON();
-      cell.outputs[0].data["application/vnd.jupyter.widget-view+json"].model_id = "gone";
-      cells.deleteCell(cells.cells.length - 1);
-      cells.addCell({ ...cell, id: "reopened", metadata: { trusted: true } });
-    }""")
-    expect(picture).to_be_visible()
-    expect(lab.page.get_by_text("model not found")).to_be_hidden()
-    assert picture.bounding_box()["width"] > 600
-    lab.problems[:] = [problem for problem in lab.problems if "model not found" not in problem]

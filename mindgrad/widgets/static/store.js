@@ -28,7 +28,7 @@ export const initialState = () => ({
 });
 
 export class Store {
-  /** `kernel` has `send(message)` and `save(changes)`; an offline page has none. */
+  /** `kernel` has `send(message)`, `save(changes)` and `gone`; an offline page has none. */
   constructor(kernel, state = initialState()) {
     this.kernel = kernel;
     this.state = state;
@@ -51,8 +51,8 @@ export class Store {
     this.answers = answers;
     this.revision = revision;
     this.asked.clear();
-    this.lastWatched = "";
     if (!same) {
+      this.lastWatched = "";
       Object.assign(this.state, placeInRun(), { structure });
       this.following = this.state.step === null ? "node" : "step";
     }
@@ -76,6 +76,7 @@ export class Store {
   /** What to show in place of an answer that `get` did not have. */
   excuse(key) {
     if (this.answers[key]?.fault) return `This could not be worked out. ${this.answers[key].fault}`;
+    if (this.kernel?.gone) return "The kernel has gone. Run the cell again for this.";
     return this.kernel
       ? "Waiting for the kernel…"
       : "This is not in the saved page. Open the run in a notebook for it.";
@@ -185,6 +186,6 @@ export class Store {
     if (!ask.length && String(watching) === this.lastWatched) return;
     this.lastWatched = String(watching);
     for (const key of ask) this.asked.add(key);
-    this.kernel?.send({ ask, watching, revision: this.revision });
+    this.kernel?.send({ ask, watching, revision: this.revision, structure: this.state.structure });
   }
 }

@@ -11,8 +11,16 @@ function render({ model, el }, state) {
   // off for 40 ms. An empty message carries the acknowledgement at once.
   const acknowledge = (message) => message.content.execution_state === "busy" && model.send({});
   const kernel = {
-    send: (message) => model.send(message),
-    download: (format) => model.send({ export: format, from: id }),
+    gone: false,
+    send(message) {
+      try {
+        model.send(message);
+      } catch {
+        kernel.gone = true;
+        setTimeout(() => store.redraw());
+      }
+    },
+    download: (format) => kernel.send({ export: format, from: id }),
     save(traits) {
       saving = true;
       for (const [name, value] of Object.entries(traits)) model.set(name, value);
