@@ -93,7 +93,7 @@ int initialise(PyObject* self, PyObject* arguments, PyObject* keywords) {
     if (is_tensor(data)) {
       value = read(tensor_in(data));
       if (dtype != Py_None) value = cast_to(value, layout_from(py::make_tuple(py::tuple(), py::handle(dtype))).dtype);
-      if (value.node && !value.node->signature && !requires_grad) value = dispatch(*operators.identity, {&value, 1})[0];
+      if (value.node && !requires_grad) value = dispatch(*operators.identity, {&value, 1})[0];
     } else if (requires_grad && dtype == Py_None && number_dtype(data) == DType::Int64) {
       value = {number_as(data, DType::Float64)};
     } else {
@@ -149,6 +149,7 @@ void set_requires_grad(PyObject* self, py::handle given) {
   if (wanted && !tensor.parked) tensor.parked = new_leaf(tensor.value);
   std::swap(tensor.value.node, tensor.parked);
   tensor.value.output = 0;
+  tensor.sliced = false;  // whoever trains a slice means that one, not what it was cut from
   if (const Ref<Note> note = std::move(tensor.value.note); wanted) {
     if (note) tensor.value.node->extras->sites = note->sites;
   }
@@ -248,7 +249,13 @@ py::object dtype(PyObject* self) { return py::reinterpret_borrow<py::object>(num
 py::object ndim(PyObject* self) { return py::int_(type_of(self).shape.size()); }
 py::object size(PyObject* self) { return py::int_(type_of(self).size); }
 py::object name(PyObject* self) { return object_of(tensor_in(self).name); }
-py::object requires_grad(PyObject* self) { return py::bool_(bool(tensor_in(self).value.node)); }
+
+// Code may branch on the answer, so a trace that is to stand for the code takes the tensor as an input, and guards it.
+py::object requires_grad(PyObject* self) {
+  const Trace* trace = state().trace;
+  if (trace && !trace->abstract && !trace->lift_constants) read(tensor_in(self));
+  return py::bool_(bool(tensor_in(self).value.node));
+}
 
 py::object is_leaf(PyObject* self) {
   const Node* node = tensor_in(self).value.node.get();
@@ -262,6 +269,12 @@ py::object leaf_id(PyObject* self) {
 
 py::object grad(PyObject* self) {
   spoil_trace("it uses .grad");
+  if (tensor_in(self).value.node && !leaf_of(self)) {
+    const char* message =
+        ".grad of a computed tensor is always None, as backward() fills it in for leaves only; see the gradient with "
+        "register_hook(print), or make the tensor a leaf with .detach().requires_grad_()";
+    if (PyErr_WarnEx(PyExc_UserWarning, message, 1)) throw py::error_already_set();
+  }
   const Node* leaf = leaf_of(self);
   return leaf ? object_of(leaf->extras->grad) : py::none();
 }

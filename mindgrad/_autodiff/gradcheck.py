@@ -43,10 +43,17 @@ def gradcheck(
                 raise AssertionError(
                     f"gradcheck: derivative {current} of {name_of(fn)} is wrong for input {position}{index or ''}, at "
                     f"output element {output}: the rules give {computed[(output, *index)]:.8g}, differences give "
-                    f"{estimated[(output, *index)]:.8g}; check the custom rules, or move away from a kink"
+                    f"{estimated[(output, *index)]:.8g}; {_advice(fn, args)}"
                 )
         function = _flattened(derivative)
     return True
+
+
+def _advice(fn: Callable[..., Any], args: Sequence[Any]) -> str:
+    narrow = [leaf.dtype for leaf in flatten(fn(*args))[0] if is_float_tensor(leaf) and leaf.dtype != np.float64]
+    if narrow:
+        return f"its result is {narrow[0]}, which is too coarse for differences; try net.to_float(mg.float64)"
+    return "check the custom rules, or move away from a kink"
 
 
 def _flattened(fn: Callable[..., Any]) -> Callable[..., Tensor]:

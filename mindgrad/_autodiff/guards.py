@@ -10,21 +10,35 @@ import random
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import CellType, CodeType, FrameType, FunctionType, MappingProxyType, MethodType, ModuleType
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
+from contextvars import ContextVar
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mindgrad._core import Op, Tensor
 from mindgrad._locate import FOLDER
+from mindgrad._ops.parameter import Parameter
 
 PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, range, slice, type(...))
 _LAYERS = FOLDER + "nn" + os.sep
 # In a notebook, `print` runs these. Other packages are followed like users' own code, which they may well be.
 _OUTPUT = ("IPython", "ipykernel", "jupyter_client", "zmq", "tornado", "traitlets", "marimo", "_pytest")
-_LIBRARIES = frozenset({"numpy", "mindgrad", "builtins", *_OUTPUT, *sys.stdlib_module_names})
-_CHANGING = (list, dict, set, deque, bytearray, array.array, MappingProxyType, weakref.ref, np.ndarray, CellType)
+# These read users' data on their behalf, as `UserDict` and `asdict` do.
+_READERS = {"collections", "dataclasses"}
+_LIBRARIES = frozenset({"numpy", "mindgrad", "builtins", *_OUTPUT, *sys.stdlib_module_names}) - _READERS
+_CONTAINERS = (list, dict, set, deque, bytearray, array.array, MappingProxyType, MappingView, np.ndarray)
+_CHANGING = (*_CONTAINERS, weakref.ref, CellType, ContextVar)
 _MISSING = object()
 
 Lookup = Callable[[str, Any], Any]
@@ -48,6 +62,8 @@ def _contents(holder: Any) -> list[Any]:
         return [holder.shape, holder.dtype, holder.tobytes()]
     if isinstance(holder, weakref.ref):
         return [holder()]
+    if isinstance(holder, ContextVar):
+        return [holder.get(_MISSING)]
     if isinstance(holder, CellType):
         try:
             return [holder.cell_contents]
@@ -111,6 +127,8 @@ class Guards:
         self.stateful: str | None = None  # the name of something that changes each time that it is used
         self._lookups: list[tuple[Lookup, str, Any]] = []
         self._holders: list[tuple[str, Any, list[Any]]] = []
+        # An attribute that comes later can shadow its class's, or change what `hasattr` says. Counting them is quick.
+        self._namespaces: list[Mapping[str, Any]] = []
         self._seen: dict[Any, Any] = {}
         self._pending: deque[tuple[str, Any]] = deque(("an argument", root) for root in roots)
 
@@ -118,12 +136,13 @@ class Guards:
         watched = watch.watched()
         self.code = [code for code in watched if not code.co_filename.startswith(FOLDER)]
         texts = (text for code in watched for text in code.co_consts if isinstance(text, str))
-        self._attributes = {"__call__", *(name for code in watched for name in code.co_names), *texts}
+        self._attributes = {"__call__", "__wrapped__", *(name for code in watched for name in code.co_names), *texts}
         self._any_attribute = any({"getattr", "vars", "__dict__"} & set(code.co_names) for code in self.code)
         for code in self.code:
             self._guard_names(watched[code], [name for name in code.co_names if name in watched[code]])
         while self._pending:
             self._follow(*self._pending.popleft())
+        self._sizes = list(map(len, self._namespaces))
         del self._seen, self._pending, self._ran
 
     def hold(self) -> bool:
@@ -134,7 +153,7 @@ class Guards:
             now = holder if type(holder) is list else _contents(holder)
             if len(now) != len(before) or not all(map(operator.is_, now, before)):
                 return not self.changes()
-        return True
+        return not self._namespaces or list(map(len, self._namespaces)) == self._sizes
 
     def changes(self) -> list[Change]:
         changes = []
@@ -146,6 +165,8 @@ class Guards:
             same = now == items if isinstance(holder, np.ndarray) else same_value(tuple(now), tuple(items))
             if not same:
                 changes.append(Change(name, now))
+        if list(map(len, self._namespaces)) != self._sizes:
+            changes.append(Change("which attributes an object has", []))
         return changes
 
     def ignore(self, names: set[str]) -> None:
@@ -168,22 +189,26 @@ class Guards:
         self._visit(name, items)
 
     def _visit(self, name: str, items: Iterable[Any]) -> None:
-        self._pending.extend((name, item) for item in items if not isinstance(item, (*PLAIN, Tensor)))
+        self._pending.extend((name, item) for item in items if not _is_inert(item))
 
     def _follow(self, name: str, item: Any) -> None:
-        if id(item) in self._seen or item is _MISSING or isinstance(item, (*PLAIN, Tensor, Op, Unguarded)):
+        if id(item) in self._seen or _is_inert(item):
             return
         self._seen[id(item)] = item
         if isinstance(item, _CHANGING):
             self._guard_contents(name, item)
+            if not _is_library(type(item).__module__):
+                self._follow_attributes(name, item)
         elif isinstance(item, (tuple, frozenset)):
             self._visit(name, item)
         elif isinstance(item, FunctionType):
             self._follow_function(item)
         elif isinstance(item, MethodType):
             self._visit(name, (item.__self__, item.__func__))
+        elif isinstance(item, BuiltinMethodType):
+            self._visit(name, [item.__self__])
         elif isinstance(item, functools.partial):
-            self._visit(name, (item.func, *item.args, *item.keywords.values()))
+            self._visit(name, (item.func, item.args, item.keywords))
         elif isinstance(item, property):
             self._visit(name, [item.fget])
         elif isinstance(item, (staticmethod, classmethod)):
@@ -196,7 +221,7 @@ class Guards:
             if not _is_library(item.__name__):
                 self._guard_names(vars(item), self._attributes.intersection(vars(item)))
         else:
-            self._follow_object(name, item)
+            self._follow_attributes(name, item)
 
     def _follow_function(self, function: FunctionType) -> None:
         if not _is_library(function.__module__):
@@ -204,6 +229,8 @@ class Guards:
         if function.__code__ not in self._ran:
             return
         ours = function.__code__.co_filename.startswith(FOLDER)
+        if not ours:  # IPython's autoreload swaps the code inside a function
+            self._guard_names(function, ["__code__"], functools.partial(getattr, function))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             self._visit(name, _contents(cell) if ours else [cell])
         self._visit(function.__name__, [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()])
@@ -212,25 +239,36 @@ class Guards:
         for base in kind.__mro__:
             if _is_library(base.__module__):
                 continue
+            self._namespaces.append(vars(base))
             names = [name for name in vars(base) if name in self._attributes or name.startswith("__")]
             self._guard_names(base, self._attributes.intersection(names), vars(base).get)
             self._visit(base.__name__, [vars(base)[name] for name in names if callable(vars(base)[name])])
 
-    def _follow_object(self, name: str, item: Any) -> None:
+    def _follow_attributes(self, name: str, item: Any) -> None:
         self._visit(name, [type(item)])
-        if hasattr(type(item), "__array__"):  # a data frame, or another library's tensor
-            self.stateful = name
-        elif (own := getattr(item, "__dict__", None)) is not None:
-            # An instance can come to shadow its class's attribute, as a Cell's `training` might.
-            shadowing = (n for n in self._attributes if isinstance(getattr(type(item), n, _MISSING), PLAIN))
-            wrapped = ["__wrapped__"] if "__wrapped__" in own else []
-            computed = self._any_attribute or getattr(type(item), "_computed_names", False)
-            names = own if computed else self._attributes.intersection(own)
-            self._guard_names(own, [*names, *wrapped, *shadowing])
+        if isinstance(own := getattr(item, "__dict__", None), dict):
+            self._namespaces.append(own)
+            if self._any_attribute or getattr(type(item), "_computed_names", False):
+                self._guard_names(own, own)
+            self._guard_names(own, self._attributes.intersection(own))
+            if "_own" in self._attributes:  # a Cell went through its members, as `trainable_params` does
+                self._guard_names(own, [key for key, value in own.items() if _is_member(value)])
         slots = [slot for base in type(item).__mro__ for slot in vars(base).get("__slots__", ())]
         self._guard_names(item, self._attributes.intersection(slots), functools.partial(getattr, item))
 
 
+def _is_inert(item: Any) -> bool:
+    """Whether there is nothing in it to watch. A tensor's value is an input of the tape."""
+    if isinstance(item, Tensor):
+        return not getattr(item, "__dict__", None)
+    return item is _MISSING or isinstance(item, (*PLAIN, Op, Unguarded))
+
+
+def _is_member(item: Any) -> bool:
+    return isinstance(item, Parameter) or hasattr(type(item), "construct")
+
+
 def _is_stateful(item: Any) -> bool:
-    generators = str(type(item).__module__).startswith("numpy.random") and not callable(item)
-    return generators or isinstance(item, (random.Random, Iterator))
+    generator = str(type(item).__module__).startswith("numpy.random") and not callable(item)
+    foreign_array = hasattr(type(item), "__array__") and not isinstance(item, Tensor)  # such as a data frame
+    return generator or foreign_array or isinstance(item, (random.Random, Iterator))

@@ -99,16 +99,16 @@ class Jit:
             known.clear()
         return known.get(key) or known.setdefault(key, Jit(transformed))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.call(args, kwargs)
-
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        key: Hashable
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not kwargs and _TENSORS_ONLY.issuperset(map(type, args)):
-            call, tensors, key = None, list(args), len(args)
-        else:
-            call = _Call(args, kwargs)
-            tensors, key = call.tensors, call.key
+            return self._run(len(args), list(args), None)
+        call = _Call(args, kwargs)
+        try:
+            return self._run(call.key, call.tensors, call)
+        finally:
+            call.update_arrays()
+
+    def _run(self, key: Hashable, tensors: list[Tensor], call: _Call | None) -> Any:
         variants, variant = self._variants, None
         tracing = _core.tracing()
         for position, (known, held, candidate) in enumerate(() if tracing else variants.entries):
@@ -121,10 +121,14 @@ class Jit:
                 if position:
                     variants.put_first(key, held, variant, instead_of=variant)
                 if variant.confirmed:
-                    return variant.replay(tensors)
+                    try:
+                        return variant.replay(tensors)
+                    except (IndexError, ValueError):
+                        # A replay that fails has changed nothing. The code itself explains it better, or catches it.
+                        variants.why_eager = "its tape raised an error"
                 break
 
-        call = call or _Call(args, kwargs)
+        call = call or _Call(tuple(tensors), {})
         if tracing:  # the outer trace takes these ops in
             return call.of(self.__wrapped__, tensors)
         if variant is None:
@@ -133,7 +137,7 @@ class Jit:
             if variants.misses > _PATIENCE and variants.misses.bit_count() > 1:
                 variants.why_eager = "its arguments, or the variables that it reads, change on every call"
                 return self._eagerly(call)
-        if variant is not None and variant.why_eager:
+        if variant is not None and (variant.why_eager or variant.confirmed):
             return self._eagerly(call)
         return self._trace(call, key, variant)
 
@@ -168,7 +172,10 @@ class _Call:
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._given = args, kwargs
         leaves, self._structure = flatten(self._given)
-        self._leaves = [Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+        self._leaves = [Tensor(leaf) if _holds_numbers(leaf) else leaf for leaf in leaves]
+        self._arrays = [
+            (leaf, x, _core.alias(x)) for leaf, x in zip(leaves, self._leaves, strict=True) if x is not leaf
+        ]
         self.tensors = [leaf for leaf in self._leaves if isinstance(leaf, Tensor)]
         self.objects = [leaf for leaf in self._leaves if not isinstance(leaf, (Tensor, *PLAIN))]
         self.key: Hashable = (self._structure, *map(_key_of, self._leaves))
@@ -185,6 +192,16 @@ class _Call:
             if structure != self._structure or not all(map(operator.is_, after, leaves)):
                 _core.spoil_trace("it changes a list or dict that it was given")
                 _copy_changes(made, self._given, {id(new): old for new, old in zip(leaves, self._leaves, strict=True)})
+
+    def update_arrays(self) -> None:
+        """The function was given tensors in the place of arrays; give the arrays what was assigned to those."""
+        for array, tensor, before in self._arrays:
+            if _core.addresses([tensor]) != _core.addresses([before]):
+                array[...] = tensor.numpy()
+
+
+def _holds_numbers(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"
 
 
 def _key_of(leaf: Any) -> Hashable:

@@ -49,7 +49,7 @@ def as_input(transform: str, position: int, item: Any) -> Any:
     if item.dtype.kind != "f":
         raise TypeError(
             f"{transform}: argument {position} is {item.dtype} of shape {item.shape}, which has no gradient; "
-            "make it a float tensor with astype(mg.float32), or leave it out of grad_position"
+            "make it a float tensor with astype(mg.float32), or leave it out of what is differentiated"
         )
     return item
 
@@ -123,7 +123,9 @@ class Forward:
                     f"{transform}: with has_aux=True, {name_of(function)} must return (output, extra, ...), "
                     f"but it returned one {type(result).__name__}"
                 )
-            result, self.aux = result[0], detach_all(tuple(result[1:]))
+            result, self.aux = result[0], tuple(result[1:])
+            if not (_core.in_level() and _core.grad_enabled()):  # an outer call may differentiate the extras
+                self.aux = detach_all(self.aux)
         self.output = result
         self.leaves, self.structure = flatten(result)
         self.outputs = [leaf for leaf in self.leaves if is_float_tensor(leaf)]

@@ -66,7 +66,7 @@ def _as_one_tape(transform: str, whole: Jit, in_two_parts: Function, positions: 
                 leaves, structure = flatten(args[position])
                 argument = unflatten(structure, [as_input(transform, position, leaf) for leaf in leaves])
                 args = (*args[:position], argument, *args[position + 1 :])
-        return whole.call(args, kwargs)
+        return whole(*args, **kwargs)
 
     return differentiated
 

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-# None for a leaf; else the container's type, a dict's keys, and the children's structures. It can be hashed.
-Structure: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
+# None for a leaf; else what makes the container, a dict's keys, and the children's structures. It can be hashed.
+Structure: TypeAlias = "tuple[Any, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
 
 _CONTAINERS = (tuple, list, dict)
+
+
+class _DefaultDict(NamedTuple):
+    factory: Any
+
+    def __call__(self, items: dict[Any, Any]) -> dict[Any, Any]:
+        return defaultdict(self.factory, items)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -48,7 +55,7 @@ def _take_apart(tree: Any, leaves: list[Any]) -> Structure:
         leaves.append(tree)
         return None
     if isinstance(tree, dict):
-        kind = OrderedDict if isinstance(tree, OrderedDict) else dict
+        kind = _DefaultDict(tree.default_factory) if isinstance(tree, defaultdict) else type(tree)
         return kind, tuple(tree), tuple([_take_apart(item, leaves) for item in tree.values()])
     return type(tree), None, tuple([_take_apart(item, leaves) for item in tree])
 
@@ -58,10 +65,12 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     kind, keys, children = structure
     items = [next(leaves) if child is None else _put_together(child, leaves) for child in children]
-    if keys is not None:
-        return kind(zip(keys, items, strict=True))
     if kind is tuple or kind is list:
         return kind(items)
-    if hasattr(kind, "_fields"):
+    if keys is None and hasattr(kind, "_fields"):
         return kind(*items)
-    return tuple(items) if issubclass(kind, tuple) else items
+    plain: Any = items if keys is None else dict(zip(keys, items, strict=True))
+    try:
+        return kind(plain)
+    except TypeError:  # a subclass that is made otherwise, or a ParameterTuple that would hold gradients
+        return tuple(items) if keys is None and issubclass(kind, tuple) else plain

@@ -27,13 +27,24 @@ def primitive(
 
     Rules are called on every backward pass. With `pure=True` you promise that they and `function` depend on their
     arguments alone; the rules are then traced once and replayed without Python. Without `function`, this is a
-    decorator, or, if `name` is a built-in kernel such as "exp", that kernel with your rules.
+    decorator. If `name` is a built-in kernel such as "exp", calling it on tensors runs that kernel with your rules.
     """
     if not isinstance(name, str):
         raise TypeError('primitive: the name comes first, as in primitive("cube", lambda x: x**3, x=rule)')
     _check_rules(name, rules)
-    if function is None and not _core.has_kernel(name):
-        return lambda decorated: primitive(name, decorated, pure=pure, **rules)
+    if function is not None:
+        return _new_op(name, function, pure, rules)
+    built_in = _new_op(name, None, pure, rules) if _core.has_kernel(name) else None
+
+    def decorate_or_apply(*given: Any) -> Any:
+        if built_in is None or (len(given) == 1 and callable(given[0])):
+            return _new_op(name, given[0], pure, rules)
+        return built_in(*given)
+
+    return decorate_or_apply
+
+
+def _new_op(name: str, function: Callable[..., Any] | None, pure: bool, rules: dict[str, Rule | None]) -> Op:
     if function is not None and not callable(function):
         raise TypeError(f"primitive {name}: got {type(function).__name__} as its function; pass one that takes arrays")
     constant = [position for position, rule in enumerate(rules.values()) if rule is None]

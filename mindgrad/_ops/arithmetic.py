@@ -106,11 +106,11 @@ fmod: Op = define(
 )
 arctan2: Op = define(
     "arctan2",
-    "The angle of the point (x, y), in radians.",
+    "The angle of the point (x, y), in radians. Its slopes at the origin are 0.",
     casts="float",
     **served_by(np.arctan2),
-    y=lambda g, y, x: g * x / (x * x + y * y),
-    x=lambda g, y, x: -g * y / (x * x + y * y),
+    y=lambda g, y, x: g * _over_squared_length(x, y),
+    x=lambda g, y, x: -g * _over_squared_length(y, x),
 )
 hypot: Op = define(
     "hypot",
@@ -136,6 +136,13 @@ copysign: Op = define(
     a=lambda g, a, out: g * sign(a) * sign(out),
     b=lambda g: zeros_like(g),
 )
+
+
+def _over_squared_length(a: Tensor, b: Tensor) -> Tensor:
+    """a / (a² + b²), with no square to overflow or vanish, and 0 at the origin."""
+    length = hypot(a, b)
+    length = where(length == 0, 1, length)
+    return a / length / length
 
 
 def _share(a: Tensor, b: Tensor) -> Tensor:

@@ -2,15 +2,43 @@
 
 from __future__ import annotations
 
+import opcode
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
-from mindgrad._core import Tensor, as_tensor
+from mindgrad._core import GradMode, Op, Tensor, as_tensor, grad_enabled
 from mindgrad._ops import indexing
 from mindgrad._ops.casts import in_dtype, stop_gradient
+from mindgrad._ops.primitive import define
 
 _KINDS = "bif"
+
+overwrite: Op = define(
+    "overwrite",
+    "A value that took the place of x while nothing was recorded. The gradient goes to x, as if it had not.",
+    numpy=lambda x, value: value,
+    infer=lambda x, value: x,
+    x=lambda g: g,
+    value=None,
+)
+
+
+def _write_unrecorded(x: Tensor, value: Tensor) -> None:
+    """Give `x` other numbers, and leave it its place in the graph."""
+    if x._leaf_id or not x.requires_grad:
+        x._set_value(value)
+    else:
+        with GradMode(True):
+            x._assign(overwrite(x, value))
+
+
+def _write(x: Tensor, value: Tensor) -> None:
+    if grad_enabled():
+        x._assign(value)
+    else:
+        _write_unrecorded(x, value)
 
 
 def update(op: str, x: Tensor, result: Tensor) -> Tensor:
@@ -24,7 +52,7 @@ def update(op: str, x: Tensor, result: Tensor) -> Tensor:
                 "start from a float such as 0.0, or bind the result to a new name"
             )
         result = in_dtype(result, x.dtype)
-    x._assign(result)
+    _write(x, result)
     return x
 
 
@@ -41,7 +69,9 @@ def mutator(op: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """`in_place` for a named method. An operator on a slice is followed by an assignment, but a method is not."""
 
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if self._sliced:
+        # If the tensor has no name and the result is dropped, `w.detach().zero_()` must have been meant for `w`.
+        nameless = sys.getrefcount(self) == _TEMPORARY_IN_METHOD and type(self) is not Data
+        if self._sliced or (nameless and _drops_result(sys._getframe(1))):
             raise _lost_write(op)
         return update(op, self, function(self, *args, **kwargs))
 
@@ -51,32 +81,42 @@ def mutator(op: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def _lost_write(op: str) -> ValueError:
     return ValueError(
-        f"{op}: this tensor is a slice or a rearrangement of another, and those are values, so the other would not "
-        "change; write a[i, j] = v for a[i][j] = v, or change a .copy() and keep that"
+        f"{op}: this tensor is a slice, a rearrangement or a detached copy of another, and those are values, so the "
+        "other would not change; write a[i, j] = v for a[i][j] = v, change a.data, or change a .copy() and keep that"
     )
 
 
-def _references_to_a_temporary() -> int | None:
-    """How many references `set_items` sees to an object that has no name, if this interpreter lets that be told."""
+def _drops_result(frame: FrameType) -> bool:
+    following = frame.f_code.co_code[frame.f_lasti + 2 :: 2]
+    return next(filter(None, following), None) == opcode.opmap["POP_TOP"]  # zeros are the interpreter's caches
+
+
+def _references_to_a_temporary() -> tuple[int | None, int | None]:
+    """How many references `set_items` and a method see to an object with no name, if this interpreter tells."""
     counts = []
 
     class Probe:
         def __setitem__(self, key: Any, value: Any) -> None:
             counts.append(sys.getrefcount(self))
 
+        def method(self, *args: Any, **kwargs: Any) -> None:
+            counts.append(sys.getrefcount(self))
+
     named = Probe()
     Probe()[0] = named[0] = 0
-    return counts[0] if counts[0] < counts[1] else None
+    Probe().method()
+    named.method()
+    return counts[0] if counts[0] < counts[1] else None, counts[2] if counts[2] < counts[3] else None
 
 
-_TEMPORARY = _references_to_a_temporary()
+_TEMPORARY_IN_ASSIGNMENT, _TEMPORARY_IN_METHOD = _references_to_a_temporary()
 
 
 def set_items(x: Tensor, key: Any, value: Any) -> None:
     # Nobody could see a write to a temporary, so `a.reshape(-1)[0] = v` must have been meant for `a`.
-    if x._sliced or (sys.getrefcount(x) == _TEMPORARY and type(x) is not Data):
+    if x._sliced or (sys.getrefcount(x) == _TEMPORARY_IN_ASSIGNMENT and type(x) is not Data):
         raise _lost_write("assignment")
-    x._assign(indexing.setitem(x, key, value))
+    _write(x, indexing.setitem(x, key, value))
 
 
 def set_data(x: Tensor, data: Any) -> Tensor:
@@ -91,7 +131,7 @@ def set_data(x: Tensor, data: Any) -> Tensor:
             f"set_data: {x.name or 'the tensor'} has shape {x.shape} and the data has {value.shape}; "
             "reshape the data, or make a new Parameter"
         )
-    x._set_value(in_dtype(value, x.dtype))
+    _write_unrecorded(x, in_dtype(value, x.dtype))
     return x
 
 
@@ -107,4 +147,4 @@ class Data(Tensor):
 
     def _set_value(self, value: Tensor) -> None:
         super()._set_value(value)
-        self._owner._set_value(value)
+        _write_unrecorded(self._owner, value)

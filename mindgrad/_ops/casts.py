@@ -41,3 +41,16 @@ def floating(x: Any) -> Tensor:
     """`x`, with integers and booleans turned into float64."""
     x = as_tensor(x)
     return x if x.dtype.kind == "f" else in_dtype(x, float64)
+
+
+def as_elements(op: str, value: Any, dtype: DType) -> Tensor:
+    """`value` in the dtype of the tensor that it is to become part of, unless that would lose its gradient or range."""
+    if dtype.kind != "f":
+        if dtype.kind == "i" and isinstance(value, (int, float)):
+            limit = 2 ** (8 * dtype.itemsize - 1)
+            if not -limit <= value < limit:
+                raise ValueError(f"{op}: {value} does not fit a {dtype} tensor; make it a float tensor first")
+        value = as_tensor(value)
+        if value.requires_grad and _core.grad_enabled():
+            raise TypeError(f"{op}: a {dtype} tensor would drop the value's gradient; make it a float tensor first")
+    return in_dtype(value, dtype)

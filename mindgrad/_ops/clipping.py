@@ -17,13 +17,15 @@ from mindgrad._ops.reductions import widened
 
 
 def _each(function: Callable[[Tensor], Tensor], x: Any) -> Any:
+    """None stays, as it stands for the gradient of a weight that was not used."""
     if isinstance(x, (tuple, list)):
-        return (list if isinstance(x, list) else tuple)(function(as_tensor(item)) for item in x)
+        results = [None if item is None else function(as_tensor(item)) for item in x]
+        return results if isinstance(x, list) else tuple(results)
     return function(as_tensor(x))
 
 
 def _total_norm(x: Any, order: float) -> Tensor:
-    parts = [widened(floating(item)) for item in (x if isinstance(x, (tuple, list)) else [x])]
+    parts = [widened(floating(item)) for item in (x if isinstance(x, (tuple, list)) else [x]) if item is not None]
     parts = [part for part in parts if part.size] or [as_tensor(0.0)]
     if order == math.inf:
         return functools.reduce(maximum, (abs(part).max() for part in parts))

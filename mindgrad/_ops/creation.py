@@ -8,7 +8,7 @@ import numpy as np
 
 from mindgrad._core import Tensor, as_tensor
 from mindgrad._ops.axes import shape_of, unpacked, whole
-from mindgrad._ops.casts import in_dtype
+from mindgrad._ops.casts import as_elements, in_dtype
 from mindgrad._ops.conversion import convert
 from mindgrad._ops.dtypes import dtype_of, float64, int64
 from mindgrad._ops.primitive import composite
@@ -77,7 +77,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *, requires_grad: bool 
     """`fill_value` repeated to fill `shape`. If it is a tensor, gradients flow to it."""
     if requires_grad and type(fill_value) is int:
         fill_value = float(fill_value)
-    value = as_tensor(fill_value) if dtype is None else in_dtype(fill_value, dtype_of(dtype))
+    value = as_tensor(fill_value) if dtype is None else as_elements("full", fill_value, dtype_of(dtype))
     filled = broadcast_op(value, shape_of("full", shape))
     return Tensor(filled, None, True) if requires_grad else filled
 

@@ -11,7 +11,7 @@ import numpy as np
 from mindgrad import _core
 from mindgrad._core import Op, Tensor, as_tensor
 from mindgrad._ops.axes import Shape
-from mindgrad._ops.casts import in_dtype
+from mindgrad._ops.casts import as_elements
 from mindgrad._ops.dtypes import bool_, int64
 from mindgrad._ops.joining import concatenate_op
 from mindgrad._ops.logic import where_op
@@ -181,10 +181,7 @@ def _filling(value: Tensor, shape: Shape) -> Tensor:
 @composite
 def setitem(x: Tensor, key: Any, value: Any) -> Tensor:
     """What `x` becomes on `x[key] = value`. Of several writes to one element the last counts, and gets the gradient."""
-    value = as_tensor(value)
-    if value.requires_grad and x.dtype.kind != "f" and _core.grad_enabled():
-        raise TypeError(f"assignment: a {x.dtype} tensor would drop the value's gradient; make it a float tensor first")
-    value = in_dtype(value, x.dtype)
+    value = as_elements("assignment", value, x.dtype)
     items, basic = _items_of(key)
     if basic:
         start, size, step, shape = _window(items, x.shape)

@@ -251,17 +251,26 @@ def _matrix_norm(x: Tensor, ord: Any, rows: int, columns: int) -> Tensor:
     return (reductions.max_op if ord > 0 else reductions.min_op)(sums, (compared,), True)
 
 
+def entrywise_norm(x: Any, ord: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The vector norm of all the elements along `axis`, however many axes that names."""
+    x = floating(x)
+    axes = axes_of("norm", axis, x.shape)
+    return _finished(_vector_norm(reductions.widened(x), ord, axes), axes, keepdims, x.dtype)
+
+
+def _finished(result: Tensor, axes: Shape, keepdims: bool, dtype: Any) -> Tensor:
+    shape = tuple(extent for each, extent in enumerate(result.shape) if keepdims or each not in axes)
+    return in_dtype(in_shape(result, shape), dtype)
+
+
 @composite
 def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """A vector norm along one axis, or a matrix norm over two; by default √sum(x²). Its gradient at zero is 0."""
     x = floating(x)
-    axes, wide = axes_of("norm", axis, x.shape), reductions.widened(x)
+    axes = axes_of("norm", axis, x.shape)
     if ord is None or (ord == "fro" and len(axes) == 2) or (len(axes) == 1 and not isinstance(ord, str)):
-        result = _vector_norm(wide, ord, axes)
-    elif len(axes) == 2:
-        rows, columns = (each % x.ndim for each in axis) if isinstance(axis, (tuple, list)) else axes
-        result = _matrix_norm(wide, ord, rows, columns)
-    else:
+        return entrywise_norm(x, ord, axes, keepdims)
+    if len(axes) != 2:
         raise ValueError(f"norm: ord={ord!r} does not suit axes {axes} of shape {x.shape}; name one axis or two")
-    shape = tuple(extent for each, extent in enumerate(result.shape) if keepdims or each not in axes)
-    return in_dtype(in_shape(result, shape), x.dtype)
+    rows, columns = (each % x.ndim for each in axis) if isinstance(axis, (tuple, list)) else axes
+    return _finished(_matrix_norm(reductions.widened(x), ord, rows, columns), axes, keepdims, x.dtype)

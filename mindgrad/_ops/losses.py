@@ -39,9 +39,11 @@ def reduced(op: str, losses: Tensor, reduction: str) -> Tensor:
 def _paired(op: str, prediction: Any, target: Any) -> tuple[Tensor, Tensor]:
     x = widened(floating(prediction))
     y = in_dtype(target, x.dtype)
-    if x.shape != y.shape and (shape := broadcast_shapes(op, x.shape, y.shape)) not in (x.shape, y.shape):
+    if x.shape == y.shape or not y.ndim:
+        return x, y
+    if math.prod(shape := broadcast_shapes(op, x.shape, y.shape)) > min(x.size, y.size):
         warnings.warn(
-            f"{op}: shapes {x.shape} and {y.shape} broadcast to {shape}, which compares every prediction with every "
+            f"{op}: shapes {x.shape} and {y.shape} broadcast to {shape}, which does not pair each prediction with one "
             "target; reshape one to match the other",
             stacklevel=3,
         )
@@ -99,7 +101,8 @@ def binary_cross_entropy_with_logits(
     """The cross-entropy of sigmoid(input) against targets from 0 to 1, finite for any finite input."""
     op = "binary_cross_entropy_with_logits"
     x, y = _paired(op, input, target)
-    return reduced(op, _weighted(_weighted(y, pos_weight) * softplus(-x) + (1 - y) * softplus(x), weight), reduction)
+    losses = _weighted(y, pos_weight) * softplus(-x) + (1 - y) * softplus(x)
+    return reduced(op, _weighted(losses, weight), reduction)
 
 
 @composite

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from mindgrad import _core
 from mindgrad._ops import (
@@ -31,6 +31,13 @@ from mindgrad._ops.axes import axis_of, unpacked, wholes
 from mindgrad._ops.protocols import TensorProtocols
 
 Method = Callable[..., "_core.Tensor"]
+
+
+class Chosen(NamedTuple):
+    """Elements, and where they were along an axis."""
+
+    values: _core.Tensor
+    indices: _core.Tensor
 
 
 def _method(function: Callable[..., Any]) -> Method:
@@ -93,13 +100,13 @@ def _extreme(value: Callable[..., Any], position: Callable[..., Any]) -> Callabl
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         both = kwargs.pop("return_indices", "dim" in kwargs)
         result = value(self, *args, **_respelled(kwargs))
-        return (result, position(self, *args, **_respelled(kwargs))) if both else result
+        return Chosen(result, position(self, *args, **_respelled(kwargs))) if both else result
 
     method.__doc__ = f"{value.__doc__} Called with `dim=`, it returns the values and their indices, as in PyTorch."
     return method
 
 
-def _scatter(function: Callable[..., Any]) -> Method:
+def _dispersion(function: Callable[..., Any]) -> Method:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         unbiased = kwargs.pop("unbiased", "dim" in kwargs)
         return function(self, *args, **{"ddof": int(unbiased), **_respelled(kwargs)})
@@ -162,7 +169,9 @@ class TensorMethods(TensorProtocols):
 
     set_data: Method = assignment.set_data
     copy = clone = casts.copy
-    copy_ = fill_ = mutator("copy", lambda x, value: shapes.broadcast_to(casts.in_dtype(value, x.dtype), x.shape))
+    copy_ = fill_ = mutator(
+        "copy", lambda x, value: shapes.broadcast_to(casts.as_elements("copy", value, x.dtype), x.shape)
+    )
     add_ = mutator("add", arithmetic.add)
     sub_ = mutator("subtract", arithmetic.subtract)
     mul_ = mutator("multiply", arithmetic.multiply)
@@ -264,21 +273,33 @@ class TensorMethods(TensorProtocols):
 
     def masked_fill(self: Any, mask: Any, value: Any) -> _core.Tensor:
         """This tensor with `value` wherever `mask` holds."""
-        return logic.where(mask, casts.in_dtype(value, self.dtype), self)
+        return logic.where(mask, casts.as_elements("masked_fill", value, self.dtype), self)
 
     def gather(self, dim: builtins.int, index: Any) -> _core.Tensor:
         """For each position of `index`, this tensor's element there, but at that index along `dim`."""
         return slicing.gather_elements(self, dim, index)
 
-    def sort(self, axis: builtins.int = -1, descending: builtins.bool = False, *, dim: Any = None) -> tuple[Any, Any]:
+    def sort(self, axis: builtins.int = -1, descending: builtins.bool = False, *, dim: Any = None) -> Chosen:
         """The values in order, and their indices, as in MindSpore and PyTorch."""
         axis = axis if dim is None else dim
         indices = sorting.argsort(self, axis, descending=descending)
-        return slicing.take_along_axis(self, indices, axis), indices
+        return Chosen(slicing.take_along_axis(self, indices, axis), indices)
 
-    def norm(self, *args: Any, **kwargs: Any) -> _core.Tensor:
-        """`linalg.norm` of this tensor."""
-        return linalg.norm(self, *args, **_respelled(kwargs))
+    def topk(self, *args: Any, **kwargs: Any) -> Chosen:
+        """The `k` largest (or smallest) elements along `axis`, in order, and their indices."""
+        return Chosen(*sorting.topk(self, *args, **_respelled(kwargs)))
+
+    def norm(self: Any, *args: Any, **kwargs: Any) -> _core.Tensor:
+        """`linalg.norm` of this tensor. With PyTorch's `p=`, a matrix is taken for one long vector."""
+        kwargs = _respelled(kwargs)
+        if "p" not in kwargs:
+            return linalg.norm(self, *args, **kwargs)
+        order = kwargs.pop("p")
+        return (
+            linalg.norm(self, order, **kwargs)
+            if isinstance(order, str)
+            else linalg.entrywise_norm(self, order, **kwargs)
+        )
 
     contiguous = casts.copy
     flatten = shapes.flatten
@@ -343,8 +364,8 @@ class TensorMethods(TensorProtocols):
     amin = _along(reductions.min)
     argmax = _along(reductions.argmax)
     argmin = _along(reductions.argmin)
-    var = _scatter(reductions.var)
-    std = _scatter(reductions.std)
+    var = _dispersion(reductions.var)
+    std = _dispersion(reductions.std)
     logsumexp = _along(reductions.logsumexp)
     cumsum = _along(reductions.cumsum)
     cumprod = _along(reductions.cumprod)
@@ -352,7 +373,6 @@ class TensorMethods(TensorProtocols):
     all = _along(reductions.all)
     trace = reductions.trace
     argsort = _along(sorting.argsort)
-    topk: Callable[..., Any] = _along(sorting.topk)
 
     half = _converter(dtypes.float16)
     float = _converter(dtypes.float32)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -36,9 +35,6 @@ _PLAIN = {"nonzero", "argsort", "count_nonzero", "isclose"}
 # They return floats that do not depend on the values in any way that has a slope.
 _CONSTANT = {"empty_like", "histogram", "histogram2d", "histogram_bin_edges"}
 _WRITING = {"copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal", "at"}
-
-# Given a list of tensors, NumPy does not ask them what to do. It converts them, which these would do silently.
-_ON_LISTS = {"sum", "mean", "average", "median", "prod", "max", "min", "amax", "amin", "var", "std", "norm", "cumsum"}
 
 
 def _ours(name: str) -> Callable[..., Any] | None:
@@ -119,25 +115,3 @@ def array_function(self: Tensor, func: Callable[..., Any], types: Any, args: Any
     if function and _accepts(function, len(args), tuple(given)):
         return function(*args, **given)
     return _on_arrays(f"{module}.{name}", func, args, kwargs)
-
-
-def _refuse_silent_conversion() -> None:
-    frame: Any = sys._getframe(2)
-    entry = None
-    while frame and frame.f_globals.get("__name__", "").startswith("numpy."):
-        entry, frame = frame, frame.f_back
-    if entry is None or frame is None or "-packages" in frame.f_code.co_filename:  # plotting only wants the numbers
-        return
-    if entry.f_globals["__name__"].startswith("numpy.ma."):
-        raise TypeError("a masked array would drop the tensor's gradient; use .filled(value), or mindgrad.where")
-    if (name := entry.f_code.co_name) in _ON_LISTS:
-        raise TypeError(
-            f"numpy.{name} of a list of tensors would drop their gradients; "
-            "pass mindgrad.stack(tensors), or collect t.item() if no gradient is wanted"
-        )
-
-
-def array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
-    if self.requires_grad and _core.grad_enabled():
-        _refuse_silent_conversion()
-    return np.array(self.numpy(), dtype, copy=copy)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy as copying
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from mindgrad import _core
-from mindgrad._ops import assignment, casts, dtypes, elementwise, indexing, numpy_functions, reductions
+from mindgrad._ops import assignment, casts, dtypes, elementwise, indexing, leaks, numpy_functions, reductions
 
 
 def _only_element(x: Any, wanted: str) -> Any:
@@ -47,7 +48,9 @@ class TensorProtocols:
     def __bool__(self) -> bool:
         return bool(_only_element(self, "truth value"))
 
-    def __float__(self) -> float:
+    def __float__(self: Any) -> float:
+        if self.requires_grad and _core.grad_enabled():
+            leaks.check_number(sys._getframe(1))
         return float(_only_element(self, "number"))
 
     def __int__(self) -> int:
@@ -60,6 +63,9 @@ class TensorProtocols:
 
     def __divmod__(self: Any, other: Any) -> tuple[_core.Tensor, _core.Tensor]:
         return self // other, self % other
+
+    def __rdivmod__(self: Any, other: Any) -> tuple[_core.Tensor, _core.Tensor]:
+        return other // self, other % self
 
     def __round__(self: Any, digits: int | None = None) -> Any:
         return elementwise.round(self, digits or 0)
@@ -86,13 +92,17 @@ class TensorProtocols:
     def __reduce__(self: Any) -> tuple[Any, ...]:
         kind = _core.Tensor if isinstance(self, assignment.Data) else type(self)
         state = None if kind is _core.Tensor else self.__dict__ or None
-        return _restore, (kind, self.numpy(), self.requires_grad, self.name, self.grad if self.is_leaf else None), state
+        return (
+            _restore,
+            (kind, self.numpy(), self.requires_grad, self.name, self.grad if self._leaf_id else None),
+            state,
+        )
 
     def __copy__(self: Any) -> Any:
         return self.__deepcopy__({})
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
-        if not self.is_leaf:  # a new leaf would silently cut the graph
+        if self.requires_grad and not self._leaf_id:  # a new leaf would silently cut the graph
             return casts.copy(self)
         restore, (*arguments, grad), state = self.__reduce__()
         memo[id(self)] = twin = restore(*arguments, copying.deepcopy(grad, memo))
@@ -105,7 +115,11 @@ class TensorProtocols:
     __array_ufunc__: Callable[..., Any] = numpy_functions.array_ufunc
     __array_function__: Callable[..., Any] = numpy_functions.array_function
     __pandas_priority__ = 5000  # so that `series * tensor` is ours to compute, and keeps its gradient
-    __array__: Callable[..., Any] = numpy_functions.array
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        if self.requires_grad and _core.grad_enabled():
+            leaks.check_array(sys._getframe(1))
+        return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self: Any, **options: Any) -> Any:
         if options.pop("copy", None) is False:

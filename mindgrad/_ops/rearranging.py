@@ -8,7 +8,7 @@ import numpy as np
 
 from mindgrad._core import Tensor, as_tensor
 from mindgrad._ops.axes import Axes, axes_of, axis_of, replaced, shape_of, whole, wholes
-from mindgrad._ops.casts import identity, in_dtype
+from mindgrad._ops.casts import as_elements, identity
 from mindgrad._ops.dtypes import int64
 from mindgrad._ops.joining import concatenate_op
 from mindgrad._ops.logic import where_op
@@ -46,7 +46,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0
     place = widths[:, 0].copy(), x.shape, (1,) * x.ndim, tuple((widths.sum(axis=1) + x.shape).astype(int).tolist())
     if type(constant_values) in (int, float) and constant_values == 0:
         return unslice(x, *place)
-    fill = in_dtype(constant_values, x.dtype)
+    fill = as_elements("pad", constant_values, x.dtype)
     if fill.ndim:
         raise ValueError(f"pad: constant_values must be one number, not of shape {fill.shape}; pad once for each")
     return where_op(unslice(broadcast_op(True, x.shape), *place), unslice(x, *place), fill)

@@ -168,3 +168,18 @@ def test_recompute_follows_branches_numbers_and_hooks_to_third_order():
         for _ in range(3):
             ours, plain = mg.grad(ours), mg.grad(plain)
             assert ours(x, scale).item() == plain(x, scale).item()
+
+
+def test_a_primitive_with_a_kernels_name_is_a_decorator_or_that_kernel():
+    made = mg.primitive("square", x=lambda g: g * 7)
+    assert [part.item() for part in mg.value_and_grad(made)(3.0)] == [9, 7]
+    assert [part.item() for part in mg.value_and_grad(made(lambda x: -x))(3.0)] == [-3, 7]
+
+
+def test_a_hook_on_a_copy_leaves_the_original_alone():
+    def function(x):
+        twin = mg.tensor(h := x * x)
+        twin.register_hook(lambda g: g * 0)
+        return h + twin
+
+    assert mg.grad(function)(2.0).item() == 4

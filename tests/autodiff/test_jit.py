@@ -1,5 +1,8 @@
+import collections
+import contextvars
 import copy
 import dataclasses
+import functools
 import gc
 import itertools
 import sys
@@ -101,10 +104,38 @@ def outside_state():
     }
 
 
-@pytest.mark.parametrize("kind", outside_state())
+def indirect_state():
+    """Read through the standard library, or only by being absent."""
+    table, wrapped, blank = {"a": 2.0}, collections.UserDict(a=2.0), types.SimpleNamespace()
+    values, get, plain = table.values(), table.get, dataclasses.make_dataclass("Plain", ["field"])(2.0)
+    bound = functools.partial(lambda x, scale: x * scale, scale=2.0)
+    variable, child = contextvars.ContextVar("variable", default=2.0), type("Child", (Settings,), {})()
+    items, weight = type("Items", (list,), {})(), mg.Parameter(1.0)
+    items.scale = weight.scale = 2.0
+
+    def reloaded(x):
+        return x * 2
+
+    return {
+        "view": (lambda x: x * sum(values), lambda: table.update(a=5.0)),
+        "built-in method": (lambda x: x * get("a"), lambda: table.update(a=5.0)),
+        "UserDict": (lambda x: x * wrapped["a"], lambda: wrapped.update(a=5.0)),
+        "astuple": (lambda x: x * dataclasses.astuple(plain)[0], lambda: vars(plain).update(field=5.0)),
+        "partial": (bound, lambda: bound.keywords.update(scale=5.0)),
+        "context": (lambda x: x * variable.get(), lambda: variable.set(5.0)),
+        "new attribute": (lambda x: x * getattr(blank, "scale", 2), lambda: setattr(blank, "scale", 5.0)),
+        "override": (lambda x: x * child.scale, lambda: setattr(type(child), "scale", 5.0)),
+        "list's attribute": (lambda x: x * items.scale, lambda: setattr(items, "scale", 5.0)),
+        "tensor's attribute": (lambda x: x * weight.scale, lambda: setattr(weight, "scale", 5.0)),
+        "frozen": (lambda x: x * (2 if weight.requires_grad else 5), lambda: weight.requires_grad_(False)),
+        "code": (lambda x: reloaded(x), lambda: setattr(reloaded, "__code__", (lambda x: x * 5).__code__)),
+    }
+
+
+@pytest.mark.parametrize("kind", outside_state() | indirect_state())
 def test_a_change_to_what_it_reads_is_seen(kind, monkeypatch):
     monkeypatch.setitem(globals(), "SCALE", 2.0)
-    inner, change = outside_state()[kind]
+    inner, change = (outside_state() | indirect_state())[kind]
     f = mg.jit(lambda x: inner(x).sum())
     assert five(f, ONE) + five(mg.grad(f), ONE) == [2] * 10 and f.why_eager is None
     change()
@@ -263,3 +294,53 @@ def test_an_error_while_tracing_leaves_the_thread_clean():
 def test_an_object_whose_class_has_an_odd_module_is_passed_over():
     odd = type("Odd", (), {"__module__": None, "scale": 2.0})()
     assert five(mg.jit(lambda x: x * odd.scale), ONE) == [2] * 5
+
+
+def test_a_penalty_follows_the_trainable_parameters():
+    net = nn.Cell()
+    net.first = mg.Parameter(1.0)
+    penalty = mg.jit(lambda: sum(weight * weight for weight in net.trainable_params()))
+    assert five(penalty) == [1] * 5
+    net.second = mg.Parameter(2.0, requires_grad=False)
+    assert five(penalty) == [1] * 5
+    net.second.requires_grad = True
+    assert five(penalty) == [5] * 5
+    net.first = mg.Parameter(3.0)
+    assert five(penalty) == [13] * 5 and penalty.why_eager is None
+
+
+def test_an_array_that_it_assigns_to_is_changed():
+    def count(x, seen, names):
+        seen += 1
+        return x * seen.sum() * len(names)
+
+    f, seen = mg.jit(count), np.zeros(2)
+    assert five(f, ONE, seen, np.array(["a"])) == [2, 4, 6, 8, 10] and seen.tolist() == [5, 5]
+
+
+def test_containers_keep_their_class():
+    class Options(dict):
+        __getattr__ = dict.__getitem__
+
+    f = mg.jit(lambda x, options, counts: x * options.scale + counts["absent"])
+    assert five(f, ONE, Options(scale=2), collections.defaultdict(lambda: 3)) == [5] * 5
+
+
+@pytest.mark.parametrize("positions", [(0, 1, 1, 0, 7, 1), (7, 7, 7, 7, 0, 1)])
+def test_an_error_that_the_code_catches(positions):
+    def look_up(position):
+        try:
+            return table[position]
+        except IndexError:
+            return -ONE
+
+    table, f = mg.tensor([10.0, 20.0]), mg.jit(look_up)
+    assert [f(mg.tensor(p)).item() for p in positions] == [{0: 10, 1: 20, 7: -1}[p] for p in positions]
+
+
+def test_a_replay_names_a_label_that_is_out_of_range():
+    f, scores = mg.jit(nn.CrossEntropyLoss()), mg.zeros(1, 3)
+    for call in (f, mg.grad(f)):
+        assert len({call(scores, mg.tensor([2])).sum().item() for _ in range(4)}) == 1
+        with pytest.raises(IndexError, match="cross_entropy: -1 is out of range; with 3 classes"):
+            call(scores, mg.tensor([-1]))

@@ -162,3 +162,16 @@ def test_bad_input_is_named_and_leaves_no_level_open(action, words):
     w = weight(3)
     slope = mg.grad(lambda: w * w, None, w)()
     assert slope.item() == 6 and not slope.requires_grad
+
+
+def test_extras_are_differentiable_for_an_outer_call_only():
+    inner = mg.grad(lambda y: (y * y, y**3), has_aux=True)
+    assert mg.grad(lambda x: inner(x)[1][0])(2.0).item() == 12
+    assert not inner(mg.tensor(2.0, requires_grad=True))[1][0].requires_grad
+
+
+def test_gradcheck_blames_float32_and_not_the_rules():
+    net = mg.nn.Dense(3, 2, weight_init=0.3)
+    with pytest.raises(AssertionError, match=r"float32.*to_float"):
+        mg.gradcheck(net, np.ones(3))
+    assert mg.gradcheck(net.to_float(mg.float64), np.ones(3))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import mindgrad as mg
-from mindgrad._ops import activations, convolution, indexing, linalg, shapes, slicing
+from mindgrad._ops import activations, assignment, convolution, indexing, linalg, shapes, slicing
 
 
 @dataclass
@@ -101,6 +101,7 @@ record(
     ONE,
 )
 record("identity", mg.copy, np.copy, ONE)
+record("overwrite", lambda x: assignment.overwrite(x, x), np.copy, ONE)
 record("cast", lambda x: (x > 0).astype(x.dtype) * x, lambda x: (x > 0) * x, ONE)
 record("stop_gradient", lambda x: mg.stop_gradient(mg.floor(x)) * x, lambda x: np.floor(x) * x, ONE)
 

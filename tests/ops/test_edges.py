@@ -20,6 +20,8 @@ SLOPES = {
     "fmax past NaN": (lambda x: mg.fmax(x, NAN), 2, 1),
     "sort with ties": (lambda x: mg.sort(x) * [1, 2, 3], [7, 7, 1], [2, 3, 1]),
     "pooling with ties": (lambda x: mg.max_pool1d(x[None, None], 2), [3, 3, -INF, -INF], [1, 0, 1, 0]),
+    "angle at the origin": (lambda p: mg.arctan2(*p), [0, 0], [0, 0]),
+    "angle of a tiny vector": (lambda p: mg.arctan2(*p) * 1e-200, [1e-200, 1e-200], [0.5, -0.5]),
     "zeroth power": (lambda x: x**0, [0, 2, INF], [0, 0, 0]),
     "zeroth power by a tensor": (lambda x: x ** mg.zeros(2), [0, 2], [0, 0]),
     "whole powers by a tensor": (lambda x: x ** mg.tensor([1, 2, 3]), [0, 0, -2], [1, 0, 12]),

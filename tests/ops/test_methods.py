@@ -35,7 +35,7 @@ def test_a_copy_of_a_parameter_is_a_leaf_of_its_own(duplicate):
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, mg.copy])
 def test_a_copy_of_a_result_keeps_its_gradient(duplicate):
-    assert mg.grad(lambda x: duplicate(x * x))(3.0).item() == 6
+    assert mg.grad(lambda x: duplicate(x * x))(3.0).item() == mg.grad(lambda x: duplicate(x) ** 2)(3.0).item() == 6
 
 
 @pytest.mark.parametrize(
@@ -94,4 +94,61 @@ def test_other_spellings_of_axes():
     assert [part.tolist() for part in x.max(dim=1)] == [x.max(1).tolist(), [1, 2]]
     assert (x.var(dim=1).tolist(), x[0].var().item()) == ([4, 13], pytest.approx(8 / 3))
     assert x.transpose(0, 1).shape == x.transpose((1, 0)).shape == x.transpose().shape == (3, 2)
+    assert [part.indices.tolist() for part in (x.min(dim=1), x[0].sort(), x[0].topk(1))] == [[0, 1], [0, 2, 1], [1]]
+    assert (x.norm(p=1).item(), x.norm(1).item(), x.norm(p=1, dim=1).tolist()) == (24, 12, [9, 15])
     assert x.arctan().tolist() == mg.arctan(x).tolist()
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "h.data = h.data.sign()",
+        "h.data.clamp_(-1, 1)",
+        "h.data[:] = [1, -1]",
+        "h.set_data(np.array([1, -1]))",
+        "with mg.no_grad(): h /= abs(h)",
+        "with mg.no_grad(): h[:] = [1, -1]",
+    ],
+)
+def test_an_unrecorded_change_to_a_result_lets_its_gradient_through(update):
+    def function(x):
+        exec(update, {"mg": mg, "np": np, "h": (h := x * 2)})
+        return (h * h).sum()
+
+    for slope in (mg.grad(function), mg.grad(mg.jit(function))):
+        assert [slope(mg.tensor([3.0, -2.0])).tolist() for _ in range(4)] == [[4, -4]] * 4
+
+
+def test_a_write_that_nobody_could_see_is_refused():
+    w = mg.Parameter([1.0, 2.0])
+    with pytest.raises(ValueError, match=r"a\.data"):
+        w.detach().zero_()
+    with pytest.raises(ValueError, match="rearrangement"):
+        w.view(2, 1).mul_(0)
+    kept = w.detach().mul_(2)
+    kept.add_(1).add_(1)
+    assert (w.tolist(), kept.tolist()) == ([1, 2], [4, 6])
+
+
+def test_a_slice_that_was_made_a_leaf_can_be_updated():
+    w = mg.ones(2, 2)[0].requires_grad_()
+    w.data -= 1
+    assert w.tolist() == [0, 0]
+
+
+def test_the_grad_of_a_result_says_why_it_is_none():
+    w = mg.ones(2, requires_grad=True) * 0.1
+    w.sum().backward()
+    with pytest.warns(UserWarning, match="leaves only"):
+        assert w.grad is None
+
+
+@pytest.mark.parametrize(
+    "put",
+    ["n[0] = v", "n.fill_(v)", "n.masked_fill(n > 0, v)", "mg.full_like(n, v)", "mg.pad(n, 1, constant_values=v)"],
+)
+def test_integers_refuse_a_value_that_they_would_ruin(put):
+    leaf = mg.tensor(1.5, requires_grad=True)
+    for value, words in ((leaf, "drop the value's gradient"), (-np.inf, "does not fit"), (2**40, "does not fit")):
+        with pytest.raises((TypeError, ValueError), match=words):
+            exec(put, {"mg": mg, "n": mg.ones(2, dtype=mg.int32), "v": value})

@@ -1,5 +1,8 @@
 """NumPy's functions on a tensor stay differentiable or fail by name."""
 
+import math
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,6 +88,51 @@ def test_a_pandas_column_on_the_left():
 def test_conversions_behind_the_tensors_back_are_refused(expression):
     with pytest.raises(TypeError, match="drop"):
         eval(expression, NAMES | {"x": mg.tensor(ARRAY, requires_grad=True)})
+
+
+needs_columns = pytest.mark.skipif(sys.version_info < (3, 11), reason="Python 3.10 does not locate an expression")
+
+
+@needs_columns
+@pytest.mark.parametrize("leak", [lambda x: ARRAY.dot(x), lambda x: ARRAY.T[0].dot(x), lambda x: np.exp([x[0], x[1]])])
+def test_a_leak_that_cannot_be_meant_is_refused(leak):
+    with pytest.raises(TypeError, match="drop"):
+        leak(mg.ones(2, requires_grad=True))
+    np.testing.assert_equal(leak(mg.ones(2)), leak(np.ones(2)))
+
+
+def stores(x):
+    out = np.zeros(2)
+    out[0] = x[0]
+
+
+@needs_columns
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda x: 2 * math.sin(x[0]),
+        lambda x: np.array([x[0], x[1]]),
+        lambda x: np.array([each * 2 for each in x]),
+        lambda x: (lambda parts: np.asarray(parts))([x, x]),
+        lambda x: np.linalg.det([x, x]),
+        lambda x: ARRAY @ [x[0], x[1]],
+        lambda x: (lambda each: each(x))(np.vectorize(abs)),
+        stores,
+    ],
+)
+def test_a_leak_that_may_be_meant_gets_a_warning(leak):
+    with pytest.warns(RuntimeWarning, match="drops its gradient"):
+        leak(mg.ones(2, requires_grad=True))
+
+
+@pytest.mark.filterwarnings("error")
+def test_asking_for_the_numbers_is_no_leak():
+    x = mg.tensor(0.5, requires_grad=True)
+    assert float(x) == np.asarray(x) == np.array(x * 1) == np.float32(x) == math.fabs(x.detach()) == 0.5
+    assert not math.isnan(x) and np.isfinite([x]).all() and np.argmax([x, x * 2]) == 1 and np.allclose([x], 0.5)
+    np.testing.assert_allclose([x], [0.5])
+    with mg.no_grad():
+        assert np.square([x]) == math.pow(x, 2)
 
 
 def test_matplotlib_draws_tensors_that_have_gradients():
