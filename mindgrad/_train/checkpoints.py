@@ -42,11 +42,13 @@ def save_checkpoint(net: Any, path: Target) -> None:
     """Write a Cell's Parameters, or a dict of tensors, to a safetensors file or a binary buffer."""
     if not isinstance(net, Mapping) and not hasattr(net, "parameters_and_names"):
         raise TypeError(f"save_checkpoint: got {type(net).__name__} first; call it as save_checkpoint(net, path)")
-    named = {
-        name: _core.as_tensor(x)
-        for name, x in (net.items() if isinstance(net, Mapping) else net.parameters_and_names())
-    }
-    write(path, named, kind="weights", changeable=[name for name, x in named.items() if x.requires_grad])
+    named = dict(net if isinstance(net, Mapping) else net.parameters_and_names())
+    for name, value in named.items():
+        if not isinstance(name, str) or name == "__metadata__" or isinstance(value, Mapping):
+            raise TypeError(
+                f"save_checkpoint: cannot store the entry {name!r}; give one flat dict of names and tensors"
+            )
+    write(path, {name: _core.as_tensor(value) for name, value in named.items()}, kind="weights")
 
 
 def load_checkpoint(path: Target, net: Any = None, *, secret: Secret = None) -> dict[str, Parameter]:
@@ -160,6 +162,8 @@ def write_bytes(target: Target, data: bytes) -> None:
     path = os.path.realpath(target)
     if not os.path.isdir(os.path.dirname(path)):
         raise FileNotFoundError(f"cannot write {os.fspath(target)}: its folder does not exist; make that first")
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"cannot write {os.fspath(target)}: it is a folder; name a file in it")
     temporary = f"{path}.{os.urandom(4).hex()}.partial"
     try:
         with open(temporary, "xb") as file:
@@ -175,6 +179,10 @@ def write_bytes(target: Target, data: bytes) -> None:
 def read(source: Target, secret: Secret = None) -> Stored:
     if hasattr(source, "read"):
         data, label = source.read(), "the buffer"
+        if not data:
+            raise ValueError("load: the buffer has nothing left to read; after writing to it, call seek(0)")
+    elif not isinstance(source, (str, os.PathLike)):
+        raise TypeError(f"load: got {type(source).__name__} first; that must be a path or a binary buffer")
     else:
         with open(source, "rb") as file:
             data, label = file.read(), os.fspath(source)

@@ -50,6 +50,8 @@ def _batches(what: str, x: Any, y: Any, size: int, shuffle: bool, epochs: int) -
 
 
 def _parts(batch: Any) -> list[Tensor]:
+    if isinstance(batch, dict):
+        raise TypeError(f"fit: a batch is a dict of {list(batch)}; give a tuple of the inputs and then the label")
     return [as_tensor(part) for part in (batch if isinstance(batch, (tuple, list)) else [batch])]
 
 
@@ -70,7 +72,7 @@ class _Mean:
 def _validate(session: TrainSession, batches: Iterable[Any]) -> dict[str, float]:
     loss, accuracy = _Mean(), _Mean()
     for batch in map(_parts, batches):
-        value, scores = session._run("evaluate", batch)
+        value, scores = session._run("evaluate", session._batch_of(batch, {}))
         loss.add(value.item(), batch)
         labels = batch[-1]
         classifies = isinstance(scores, Tensor) and scores.ndim > 1 and labels.dtype.kind == "i"
@@ -114,9 +116,9 @@ def fit(
                     bar.update()
                     if plots:
                         plots.add_step(loss, session.gradients)
-                figures = {"loss": mean.value("training")} | (
-                    {} if validation is None else _validate(session, validation)
-                )
+                figures = {"loss": mean.value("training")}
+                if validation is not None:
+                    figures |= _validate(session, validation)
                 for name, figure in figures.items():
                     history.setdefault(name, []).append(figure)
                 bar.set_postfix(figures, refresh=False)

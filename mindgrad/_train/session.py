@@ -12,11 +12,13 @@ import numpy as np
 
 from mindgrad import _core
 from mindgrad._autodiff.control import check_threads
+from mindgrad._autodiff.variant import Variant
 from mindgrad._core import Tensor, as_tensor
+from mindgrad._ops.axes import shape_of
 from mindgrad._train import checkpoints
 from mindgrad._train.checkpoints import Secret, Target
 from mindgrad._train.names import input_names, named_outputs
-from mindgrad._train.stage import PARTS, Callback, Stage, restoring, trace
+from mindgrad._train.stage import PARTS, Callback, Stage, restoring, trace, used_in_forward
 from mindgrad._train.step import Step
 from mindgrad.nn import Cell, Optimizer
 
@@ -45,6 +47,8 @@ class TrainSession:
         if not isinstance(net, Cell) or not isinstance(optimizer, Optimizer) or not (loss is None or callable(loss)):
             given = ", ".join(type(item).__name__ for item in (net, loss, optimizer))
             raise TypeError(f"TrainSession: takes a Cell, a loss and an optimiser, in that order, not {given}")
+        if isinstance(loss, type):
+            raise TypeError(f"TrainSession: the loss is the class {loss.__name__}; make one, as in {loss.__name__}()")
         self._step = Step(net, loss, optimizer, mixed_precision)
         self._stages: dict[Hashable, Stage] = {}
         self._training, self._virtual = True, 1
@@ -70,7 +74,9 @@ class TrainSession:
         example = self._example("resize")
         if len(shapes) != len(example):
             raise ValueError(f"resize: got {len(shapes)} shape(s); give one for each of {list(self.inputs)}")
-        return self.compile(*(np.resize(x._peek(), tuple(shape)) for x, shape in zip(example, shapes, strict=True)))
+        return self.compile(
+            *(np.resize(x._peek(), shape_of("resize", shape)) for x, shape in zip(example, shapes, strict=True))
+        )
 
     def step(self, *batch: Any, before: Callback | None = None, after: Callback | None = None, **named: Any) -> Any:
         """Train on one batch and return its loss. In eval mode, only compute the loss.
@@ -90,7 +96,7 @@ class TrainSession:
         return result[0]
 
     def predict(self, *inputs: Any) -> Any:
-        """What the network gives for these inputs in eval mode, whichever mode the session is in."""
+        """What the network gives for these inputs in eval mode, whatever the session's mode. No gradient flows."""
         return self._run("predict", list(map(as_tensor, inputs)))
 
     def fit(
@@ -181,14 +187,21 @@ class TrainSession:
 
     def set_optimizer_params(self, values: Mapping[str, Any]) -> None:
         """Set some of `optimizer_params`, without recompiling. If a name or a shape is wrong, nothing changes."""
-        state = self._step.optimizer.state()
+        optimizer = self._step.optimizer
+        state = optimizer.state()
         if "learning_rate" in values and "learning_rate" not in state:
             raise ValueError(
                 "learning_rate: the optimiser follows a schedule; give it a number to set the rate by hand"
             )
-        for name in ("learning_rate", "momentum"):
-            if name in values and not (np.ndim(values[name]) == 0 and 0 <= float(values[name]) < math.inf):
-                raise ValueError(f"{name}: got {values[name]!r}; give one finite number, 0 or more")
+        if "learning_rate" in values and not optimizer._uses_common_rate() and len(values) < len(state):
+            raise ValueError(
+                "learning_rate: every group of parameters has a rate of its own, so this one is not used; "
+                'set theirs, as in set_optimizer_params({"learning_rate_group_0": rate})'
+            )
+        for name, value in values.items():
+            number = isinstance(value, (int, float, np.number, np.ndarray, Tensor)) and np.ndim(value) == 0
+            if name.startswith(("learning_rate", "momentum")) and not (number and 0 <= float(value) < math.inf):
+                raise ValueError(f"{name}: got {value!r}; give one finite number, 0 or more")
         checkpoints.assign("set_optimizer_params", state, values)
 
     def trainable_params(self) -> dict[str, Tensor]:
@@ -351,29 +364,43 @@ class TrainSession:
         self, kind: str, batch: list[Tensor], before: Callback | None = None, after: Callback | None = None
     ) -> Any:
         stage = self._stage(kind, batch)
-        if self._threads is None:
-            return stage.run(batch, before, after)
-        everywhere = _core.thread_count()
+        everywhere = None if self._threads is None else _core.thread_count()
         try:
-            _core.set_thread_count(self._threads)
+            if self._threads is not None:
+                _core.set_thread_count(self._threads)
             return stage.run(batch, before, after)
+        except IndexError as error:
+            out_of_range = error
         finally:
-            _core.set_thread_count(everywhere)
+            if everywhere is not None:
+                _core.set_thread_count(everywhere)
+        self._trace(kind, batch)  # the code knows that an index was a label, where the tape does not
+        raise out_of_range
 
     def _stage(self, kind: str, batch: list[Tensor]) -> Stage:
         key = kind, _core.describe(batch)
         stage = self._stages.get(key)
         if stage is not None and stage.holds():
             return stage
+        variant = self._trace(kind, batch)
+        self._stages.pop(key, None)
+        if len(self._stages) >= _MAX_STAGES:
+            del self._stages[next(iter(self._stages))]
+        stage = self._stages[key] = Stage(variant, len(batch), live=list(self._step.state().values()))
+        return stage
+
+    def _trace(self, kind: str, batch: list[Tensor]) -> Variant:
         step = self._step
         function: Callable[..., Any] = getattr(step, kind, step.train)
         if kind in ("train", "accumulate", "update"):
             function = functools.partial(step.train, accumulate=kind != "train", update=kind != "accumulate")
-        state = list(step.state().values())
-        with restoring([*step.weights().values(), *state]), step.mode(kind not in ("predict", "evaluate"), step.mixed):
+        tensors = [*step.weights().values(), *step.state().values()]
+        with restoring(tensors), step.mode(kind not in ("predict", "evaluate"), step.mixed):
             variant = trace(function, batch, [step.net, step.loss, step.optimizer])
-        self._stages.pop(key, None)
-        if len(self._stages) >= _MAX_STAGES:
-            del self._stages[next(iter(self._stages))]
-        stage = self._stages[key] = Stage(variant, len(batch), live=state)
-        return stage
+        variant.guards.ignore({"training", "_precision", "_plain"} if step.mixed else {"training"})  # `mode` sets them
+        if kind == "train" and used_in_forward(variant, len(batch)).isdisjoint(map(id, step.optimizer.parameters)):
+            raise ValueError(
+                "TrainSession: the loss depends on none of the optimiser's parameters, so nothing would be learnt; "
+                "make the optimiser from this network's trainable_params()"
+            )
+        return variant

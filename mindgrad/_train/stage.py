@@ -11,6 +11,7 @@ from mindgrad._autodiff.mode import no_grad
 from mindgrad._autodiff.tree import unflatten
 from mindgrad._autodiff.variant import Variant
 from mindgrad._core import Tape, Tensor
+from mindgrad._ops.dtypes import bool_
 
 Callback = Callable[[str, Sequence[Tensor]], Any]
 PARTS = ("forward", "bprop", "optimiser")
@@ -52,6 +53,15 @@ def trace(function: Callable[..., Any], batch: Sequence[Tensor], roots: Sequence
     )
 
 
+def used_in_forward(variant: Variant, arguments: int) -> set[int]:
+    """The ids of the captured tensors that the forward part computes with."""
+    tape, forward = variant.tape, PARTS.index("forward")
+    read = {value for _, values, _, origin in tape.instructions if origin == forward for value in values}
+    return {
+        id(tensor) for tensor, value in zip(variant.captured, tape.inputs[arguments:], strict=True) if value in read
+    }
+
+
 class Stage:
     """A traced function, with what depends on frozen weights alone worked out ahead of time."""
 
@@ -64,7 +74,6 @@ class Stage:
         self._changed_once: set[int] = set()
         self._fold()
         self._description = _core.describe(variant.captured)
-        variant.guards.ignore({"training", "_precision", "_plain"})  # the session sets these itself while it traces
 
     def holds(self) -> bool:
         """Whether the network is as it was when traced: the same layers, settings, hooks and frozen weights."""
@@ -126,6 +135,11 @@ def _specialised(tape: Tape, known: dict[int, Tensor], outputs: Sequence[int]) -
     return folded.finish([values[value] for value in outputs])
 
 
+def _says_stop(answer: Any) -> bool:
+    """Whether a callback returned False: Python's, NumPy's, or a tensor's."""
+    return answer is False or (getattr(answer, "dtype", None) == bool_ and not answer)
+
+
 def _run_op_by_op(
     tape: Tape, inputs: list[Tensor], before: Callback | None, after: Callback | None
 ) -> list[Tensor] | None:
@@ -133,10 +147,10 @@ def _run_op_by_op(
     for number, (signature, arguments, first, _) in enumerate(tape.instructions):
         name, operands = f"{signature.op.name}-{number}", [values[value] for value in arguments]
         # Callbacks get handles of their own, so that assigning to one cannot change the step.
-        if before is not None and before(name, [_core.alias(x) for x in operands]) is False:
+        if before is not None and _says_stop(before(name, [_core.alias(x) for x in operands])):
             return None
         results = signature.run(operands)
-        if after is not None and after(name, [_core.alias(x) for x in results]) is False:
+        if after is not None and _says_stop(after(name, [_core.alias(x) for x in results])):
             return None
         values.update(enumerate(results, first))
     return [values[value] for value in tape.outputs]

@@ -20,6 +20,7 @@ from mindgrad._ops.dtypes import float16, float32
 from mindgrad._ops.logic import isfinite, where
 from mindgrad._train.stage import enter_part
 from mindgrad.nn import Cell, Optimizer
+from mindgrad.nn._losses import ELEMENTWISE
 
 FIRST_SCALE, LARGEST_SCALE, CLEAN_STEPS_TO_GROW = 128, 65_536, 1_000
 
@@ -79,7 +80,9 @@ class Step(Unguarded):
             yield
         finally:
             for cell, was_training, precision in before:
-                cell.training, cell._precision = was_training, precision
+                cell.training = was_training
+                if mixed:
+                    cell._precision = precision
 
     # The functions that are traced
 
@@ -95,10 +98,15 @@ class Step(Unguarded):
             loss = outputs = self.predict(*batch)
         else:
             outputs = self.predict(*batch[:-1])
+            self._check_label(outputs, batch[-1])
             loss = self.loss(outputs, batch[-1])
+        if not isinstance(loss, Tensor):
+            raise ValueError(f"TrainSession: the loss is a {type(loss).__name__}; return one tensor, with no .item()")
         if not is_float_tensor(loss) or loss.size != 1:
-            found = f"{loss.dtype} of shape {loss.shape}" if isinstance(loss, Tensor) else type(loss).__name__
-            raise ValueError(f'TrainSession: the loss is {found}, not one float; reduce it, as with reduction="mean"')
+            raise ValueError(
+                f"TrainSession: the loss is {loss.dtype} of shape {loss.shape}, not one float; "
+                'reduce it, as with reduction="mean"'
+            )
         return loss, outputs
 
     def differentiate(self, *batch: Tensor, scaled: bool = True) -> tuple[Tensor, Any, dict[str, Tensor]]:
@@ -137,6 +145,14 @@ class Step(Unguarded):
         enter_part("optimiser")
         self.optimizer(self._in_order(dict(zip(self.trained(), grads, strict=True))))
         return ()
+
+    def _check_label(self, outputs: Any, label: Tensor) -> None:
+        """These losses would broadcast a label of another shape, and train on the wrong pairs."""
+        if isinstance(self.loss, ELEMENTWISE) and isinstance(outputs, Tensor) and outputs.shape != label.shape:
+            raise ValueError(
+                f"TrainSession: the network gives shape {outputs.shape} and the label has {label.shape}, but "
+                f"{type(self.loss).__name__} compares them element by element; reshape the label to match"
+            )
 
     def _in_order(self, named: dict[str, Tensor]) -> list[Tensor | None]:
         by_weight = {id(weight): named[name] for name, weight in self.trained().items()}

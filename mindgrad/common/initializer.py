@@ -171,6 +171,8 @@ _BY_NAME: dict[str, type[Initializer]] = {
 
 def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
     """A tensor of this shape, filled by an `Initializer`, by the one so named, by a number or from a tensor."""
+    if isinstance(init, bool):  # PyTorch's layers have `bias` where ours have `weight_init`
+        raise TypeError(f"initializer: {init} is no way to fill a weight; for a layer's bias, write has_bias={init}")
     if isinstance(init, str):
         kind = _BY_NAME.get(init.lower().replace("_", ""))
         if kind is None:

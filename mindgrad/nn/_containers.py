@@ -47,6 +47,10 @@ class _Sequence(Cell):
             part._auto_prefix = False  # the parameters keep the names that they have in the whole
             part._fill({name: self.__dict__[name] for name in self._order[index]})
             return part
+        if isinstance(index, str):
+            if index not in self._order:
+                raise KeyError(f"{type(self).__name__}: no cell is called {index!r}; the names are {self._order}")
+            return self.__dict__[index]
         if not -len(self) <= index < len(self):
             raise IndexError(f"{type(self).__name__}: index {index} is out of range for {len(self)} cells")
         return self._in_order[index]

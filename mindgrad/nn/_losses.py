@@ -6,6 +6,7 @@ from typing import Any
 
 from mindgrad._core import Tensor, as_tensor
 from mindgrad._ops import losses
+from mindgrad._ops.axes import whole
 from mindgrad._ops.casts import floating, in_dtype
 from mindgrad._ops.elementwise import root_of_squares
 from mindgrad.nn._cell import Cell
@@ -83,7 +84,8 @@ class CrossEntropyLoss(LossBase):
         self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0
     ) -> None:
         super().__init__(reduction)
-        self.weight, self.ignore_index, self.label_smoothing = weight, ignore_index, label_smoothing
+        self.weight, self.label_smoothing = weight, label_smoothing
+        self.ignore_index = whole("CrossEntropyLoss", "ignore_index", ignore_index)
 
     def construct(self, logits: Any, labels: Any) -> Tensor:
         return losses.cross_entropy(
@@ -96,7 +98,7 @@ class NLLLoss(LossBase):
 
     def __init__(self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean") -> None:
         super().__init__(reduction)
-        self.weight, self.ignore_index = weight, ignore_index
+        self.weight, self.ignore_index = weight, whole("NLLLoss", "ignore_index", ignore_index)
 
     def construct(self, logits: Any, labels: Any) -> Tensor:
         return losses.nll_loss(logits, labels, self.weight, self.ignore_index, self.reduction)
@@ -150,3 +152,7 @@ class KLDivLoss(LossBase):
 
     def construct(self, logits: Any, labels: Any) -> Tensor:
         return losses.kl_div(logits, labels, self.reduction)
+
+
+# The losses whose target has the prediction's shape.
+ELEMENTWISE = MSELoss, RMSELoss, L1Loss, SmoothL1Loss, HuberLoss, BCELoss, BCEWithLogitsLoss, KLDivLoss

@@ -5,7 +5,7 @@ Everything that changes lives in a tensor and no value is read in Python, so a w
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class Optimizer(Cell):
 
     def __init__(self, learning_rate: Any, parameters: Any, weight_decay: float = 0.0, loss_scale: float = 1.0) -> None:
         super().__init__(auto_prefix=False)
-        if isinstance(parameters, (Cell, Tensor)):
+        if isinstance(parameters, (Cell, Tensor)) or not isinstance(parameters, Iterable):
             raise TypeError(f"{type(self).__name__}: params must be a list, such as net.trainable_params() or [w]")
         entries = list(parameters)
         grouped = bool(entries) and all(isinstance(entry, dict) for entry in entries)
@@ -72,9 +72,10 @@ class Optimizer(Cell):
             if "lr" in group
         }
         self._groups = [number for _, number in members]
-        self._decays = [groups[number].get("weight_decay", weight_decay) for number in self._groups]
+        self._decays = [groups[number].get("weight_decay") for number in self._groups]  # None for the common one
+        for decay in (weight_decay, *filter(None, self._decays)):
+            self._require("weight_decay", decay, decay >= 0, "0 or more")
         for position, (parameter, _) in enumerate(members):
-            self._require("weight_decay", self._decays[position], self._decays[position] >= 0, "0 or more")
             if not grouped and any(word in (parameter.name or "") for word in ("gamma", "beta")):
                 self._decays[position] = 0.0
         tensors = tuple(parameter for parameter, _ in members)
@@ -92,10 +93,11 @@ class Optimizer(Cell):
                 raise ValueError(
                     f'{name}: a group has "params", and may have "lr" and "weight_decay"; not {list(group)}'
                 )
-            for parameter in group["params"]:
+            for parameter in [group["params"]] if isinstance(group["params"], Tensor) else group["params"]:
                 if not isinstance(parameter, Tensor) or not parameter.is_leaf or parameter.dtype.kind != "f":
                     raise TypeError(
-                        f"{name}: only Parameters and other floating leaves can be trained, not {parameter!r}"
+                        f"{name}: only Parameters and other floating leaves can be trained, not {parameter!r}; "
+                        "wrap a computed tensor in Parameter"
                     )
                 if id(parameter) in members:
                     raise ValueError(f"{name}: {parameter.name or 'a parameter'} is listed twice; list it once")
@@ -115,14 +117,15 @@ class Optimizer(Cell):
         return self._state[name]
 
     def _new_scalar(self, name: str, value: Any) -> Parameter:
-        self._require(name, value, np.ndim(value) == 0 and value >= 0, "a number, 0 or more")
+        self._require(name, value, np.ndim(value) == 0 and 0 <= value < np.inf, "a finite number, 0 or more")
         return self._new_state(name, np.array(value, self._dtype))
 
     def _new_rate(self, name: str, rate: Any) -> Any:
         if isinstance(rate, Cell):
             return rate
-        self._require(name, rate, not callable(rate), "a number, a list or a LearningRateSchedule")
-        rates = np.array(rate if np.ndim(rate) or not isinstance(rate, Iterable) else _listed(rate), self._dtype)
+        usable = not callable(rate) and not isinstance(rate, str)
+        self._require(name, rate, usable, "a number, a list or a LearningRateSchedule")
+        rates = np.array(list(rate) if isinstance(rate, Iterator) else rate, self._dtype)
         if not rates.ndim:
             return self._new_scalar(name, rates.item())
         self._require(name, rate, rates.ndim == 1 and rates.size > 0 and rates.min() >= 0, "a list of rates, 0 or more")
@@ -142,10 +145,13 @@ class Optimizer(Cell):
         """
         return dict(self._state)
 
+    def _uses_common_rate(self) -> bool:
+        return any(number not in self._group_rates for number in self._groups)
+
     def _now(self, rate: Any) -> Tensor:
-        return (
-            in_dtype(in_shape(as_tensor(rate(self.global_step)), ()), self._dtype) if isinstance(rate, Cell) else rate
-        )
+        if not isinstance(rate, Cell):
+            return rate
+        return in_dtype(in_shape(as_tensor(rate(self.global_step)), ()), self._dtype)
 
     def get_lr(self) -> Any:
         """The learning rate of the next step; one for each parameter if groups have their own."""
@@ -176,13 +182,14 @@ class Optimizer(Cell):
             rates = self.get_lr()
             shared = self._prepare()
             for position, (w, g) in enumerate(zip(self.parameters, gradients, strict=True)):
-                if g is None:
+                if g is None or (not w.requires_grad and w._leaf_id):  # decay and momentum would move a frozen weight
                     continue
                 g = in_dtype(g, float32 if w.dtype.itemsize < 4 else w.dtype)
                 if self.loss_scale != 1:
                     g = g / self.loss_scale
                 rate = rates[position] if self._group_rates else rates
-                store(w, w - self._change(position, w, g, rate, self._decays[position], shared))
+                decay = self._decays[position]
+                store(w, w - self._change(position, w, g, rate, self.weight_decay if decay is None else decay, shared))
             store(self.global_step, self.global_step + 1)
 
     def _prepare(self) -> Any:
@@ -203,11 +210,6 @@ class Optimizer(Cell):
         """Forget the `.grad` of every parameter."""
         for parameter in self.parameters:
             parameter.grad = None
-
-
-def _listed(rate: Any) -> Any:
-    """A generator's rates as a list; a scalar array or tensor as it is."""
-    return rate if hasattr(rate, "shape") else list(rate)
 
 
 def store(target: Tensor, value: Tensor) -> Tensor:

@@ -133,8 +133,8 @@ class RMSProp(Optimizer):
 
 class _TwoMoments(Optimizer):
     def _keep_moments(self, first: str, second: str, beta1: float, beta2: float, eps: float) -> None:
-        self._require("beta1", beta1, 0 <= beta1 < 1, "from 0 to below 1")
-        self._require("beta2", beta2, 0 <= beta2 < 1, "from 0 to below 1")
+        for name, beta in (("beta1", beta1), ("beta2", beta2)):
+            self._require(name, beta, not isinstance(beta, (tuple, list)) and 0 <= beta < 1, "from 0 to below 1")
         self._require("eps", eps, eps > 0, "positive")
         self.beta1, self.beta2, self.eps = beta1, beta2, eps
         self.moment1, self.moment2 = self._new_slots(first), self._new_slots(second)

@@ -172,3 +172,21 @@ def test_replacing_a_recurrent_weight_is_seen_by_jit():
         traced(x)
     net.weight_ih_l0 = mg.Parameter(np.ones((3, 3), np.float32))
     assert traced(x)[0].tolist() == net(x)[0].tolist()
+
+
+def test_pytorchs_positional_bias_is_not_taken_for_weights_of_zero():
+    with pytest.raises(TypeError, match="has_bias=False"):
+        nn.Dense(2, 2, False)
+
+
+def test_a_sequence_finds_a_cell_by_name():
+    net = nn.SequentialCell({"scale": (scale := Scale())})
+    assert net["scale"] is scale
+    with pytest.raises(KeyError, match="scale"):
+        net["shift"]
+
+
+@pytest.mark.parametrize("shapes", [((3, 1), (3,)), ((3, 3), (3,)), ((3, 1), (1, 1))])
+def test_a_loss_warns_of_a_target_that_broadcasts(shapes):
+    with pytest.warns(UserWarning, match="reshape one"):
+        nn.MSELoss()(*map(mg.zeros, shapes))

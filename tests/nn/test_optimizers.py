@@ -94,3 +94,20 @@ def test_nesterov_looks_ahead():
 def test_clipping_by_norm_counts_every_element_of_a_matrix():
     (clipped,) = mg.ops.clip_by_norm([mg.tensor([[3.0, 0], [0, 4]])], 0.7, norm_type=1)
     np.testing.assert_allclose(clipped.numpy(), [[0.3, 0], [0, 0.4]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, mg.jit])
+def test_a_frozen_weight_does_not_decay_and_the_decay_can_be_changed(wrap):
+    w = mg.Parameter(1024.0, "w")
+    optimizer = nn.SGD([w], 1.0, weight_decay=0.5)
+    step = wrap(optimizer)
+    for trained, decay, expected in [(False, 0.5, 1024), (True, 0.5, 128), (False, 0.5, 128), (True, 0.75, 2)]:
+        w.requires_grad, optimizer.weight_decay = trained, decay
+        for _ in range(3):
+            step((mg.zeros(()),))
+        assert w.item() == expected
+
+
+def test_clipping_passes_over_missing_gradients():
+    clipped, missing = mg.ops.clip_by_global_norm((mg.tensor([6.0, 8.0]), None), 5.0)
+    assert (clipped.tolist(), missing) == ([3, 4], None)

@@ -68,10 +68,21 @@ def assorted(h):
     return smooth + ranked + picked + mg.var(h, 1, keepdims=True) + mg.sigmoid(h) % 0.3 + abs(h) / len(h)
 
 
+def assigns(h):
+    changed = h * h
+    changed[:, 0] = h[:, 1]
+    changed[:, [2, 1, 2]] += mg.sin(h)
+    changed[np.arange(len(h)), h.argmax(1)] = 0.5
+    changed[h < -0.5] = 0
+    changed.data.clamp_(-1, 1)
+    return changed
+
+
 MODELS = {
     "mlp": (mlp, (6,)),
     "cnn": (cnn, (2, 11, 10)),
     "sequence": (Sequence, (5,)),
+    "assignment": (lambda: Applies(assigns), (6,)),
     "ops": (lambda: Applies(assorted), (6,)),
 }
 

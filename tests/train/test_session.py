@@ -237,3 +237,47 @@ def test_bad_input_is_named_and_changes_nothing(action, words):
     session.step(*batch(1))
     plain.fit([batch(0), batch(1)], progress=False)
     assert bits(session.weights()) == bits(plain.weights())
+
+
+def test_an_optimiser_of_another_network_is_refused():
+    session = mg.TrainSession(mlp(), nn.CrossEntropyLoss(), nn.SGD(mlp().trainable_params()))
+    with pytest.raises(ValueError, match="none of the optimiser's parameters"):
+        session.step(*batch(0))
+
+
+@pytest.mark.parametrize("shape", [(8,), (1, 1), (8, 2)])
+def test_a_label_that_would_broadcast_is_refused(shape):
+    net = nn.Dense(6, 1)
+    session = mg.TrainSession(net, nn.MSELoss(), nn.SGD(net.trainable_params()))
+    with pytest.raises(ValueError, match=r"gives shape \(8, 1\).*reshape the label"):
+        session.step(batch(0)[0], np.zeros(shape))
+
+
+def test_a_compiled_step_names_a_label_that_is_out_of_range():
+    session, (x, y) = session_of(noisy_mlp)[0], batch(0)
+    session.step(x, y)
+    before = bits(session.weights() | session.optimizer_params())
+    with pytest.raises(IndexError, match="cross_entropy: -1 is out of range; with 3 classes"):
+        session.step(x, y * 0 - 1)
+    assert bits(session.weights() | session.optimizer_params()) == before and session.steps == 1
+
+
+@pytest.mark.parametrize("no", [np.False_, mg.tensor(False)])
+def test_any_kind_of_false_stops_a_step(no):
+    session = session_of()[0]
+    assert session.step(*batch(0), after=lambda name, outputs: no) is None and session.steps == 0
+
+
+def test_a_rate_that_no_group_uses_cannot_be_set():
+    session = session_of(optimizer=lambda weights: nn.SGD([{"params": weights, "lr": 0.5}]))[0]
+    with pytest.raises(ValueError, match="learning_rate_group_0"):
+        session.learning_rate = 0.25
+    session.set_optimizer_params(session.optimizer_params() | {"learning_rate_group_0": 0.25})
+    assert set(session.learning_rate) == {0.25}
+
+
+def test_it_follows_a_change_of_precision():
+    session, net, _ = session_of(optimizer=lambda weights: nn.SGD(weights, 0.0))
+    for dtype in (mg.float32, mg.float16, mg.float32):
+        net.to_float(dtype)
+        assert session.step(*batch(0)).item() == nn.CrossEntropyLoss()(net(batch(0)[0]), batch(0)[1]).item()

@@ -85,6 +85,7 @@ _SHORT: dict[str, Any] = {
     "not_equal": _formula(lambda n, c, a, b: n("Not", n("Equal", a, b))),
     "isfinite": _formula(lambda n, c, x: n("Equal", n("Sub", x, x), c(0))),
     "cast": lambda graph, out, x, dtype: graph.cast(x, out.dtype),
+    "overwrite": lambda graph, out, x, value: value.name,
     "powi": lambda graph, out, x, n: graph.node("Pow", x, graph.constant(n, x.dtype)),
     "reshape": lambda graph, out, x, shape: graph.reshape(x, out.shape),
     "broadcast_to": lambda graph, out, x, shape: graph.node("Expand", x, graph.sizes(out.shape)),
@@ -170,6 +171,16 @@ def _unslice(graph: Graph, out: Value, x: Value, start: Value, size: Any, step: 
 def _scatter_add(graph: Graph, out: Value, x: Value, indices: Value, axis: int, size: Size) -> str:
     flat = graph.node("Reshape", x, graph.sizes([*out.shape[:axis], -1, *out.shape[axis + 1 :]]))
     return _scatter(graph, flat, x, graph.node("Reshape", indices, graph.sizes([-1])), out.shape, axis)
+
+
+@translates("last_writers")
+def _last_writers(graph: Graph, out: Value, positions: Value, size: Size) -> str:
+    flat = graph.node("Reshape", positions, graph.sizes([-1]))
+    first = graph.reshape(graph.sizes([size]), ())
+    writers = graph.node(
+        "Range", first, graph.node("Add", first, graph.node("Size", flat)), graph.constant(1, np.int64)
+    )
+    return graph.node("ScatterElements", graph.count(size), flat, writers, reduction="max")
 
 
 @translates("normalize")
