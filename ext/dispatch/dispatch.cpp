@@ -91,7 +91,12 @@ Values dispatch(Signature& signature, std::span<const Value> inputs) {
     Few<Array*> arrays(inputs.size());
     Few<Ref<Array>> results(outputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) arrays[i] = inputs[i].array.get();
-    execute(signature, arrays.data(), results.data());
+    try {
+      execute(signature, arrays.data(), results.data());
+    } catch (const std::exception&) {
+      spoil_trace("it catches an op's error, which other values might not raise");
+      throw;
+    }
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i].array = std::move(results[i]);
   }
   record(signature, inputs, outputs);

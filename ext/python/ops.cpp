@@ -7,7 +7,7 @@
 #include "dispatch/state.h"
 #include "observe/recorder.h"
 #include "python/arrays.h"
-#include "tape/trace.h"
+#include "tape/tape.h"
 
 namespace mg::python {
 
@@ -210,7 +210,6 @@ py::object call_op(Op& op, PyObject* const* operands, size_t count, const Foreig
     for (size_t i = 0; i < outputs.size(); ++i) results[i] = wrap(std::move(outputs[i]));
     return py::object(std::move(results));
   } catch (const std::exception&) {
-    spoil_trace("it catches an op's error, which other values might not raise");
     raise_current();
     report_failure(op.name, inputs);
     throw py::error_already_set();

@@ -55,8 +55,10 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
 
 Ref<Node> new_leaf(const Value& value) {
   if (!is_float(value.dtype())) {
-    throw Error(Error::Type, "requires_grad: " + value.type()->text() +
-                                 " has no gradient; make it a float tensor, as with astype(mg.float32)");
+    throw Error(
+        Error::Type,
+        "requires_grad: " + value.type()->text() +
+            " has no gradient; make it a float tensor, as with astype(mg.float32), or pass requires_grad=False");
   }
   return Node::make_leaf(value.type());
 }

@@ -74,8 +74,8 @@ def _as_one_tape(transform: str, whole: Jit, in_two_parts: Function, positions: 
 class GradOperation:
     """MindSpore's older interface: `GradOperation(...)(fn, weights)` is a function that returns gradients.
 
-    By default it differentiates the first argument. `get_all` takes every tensor argument and `get_by_list` the
-    weights. With `sens_param`, the last argument (or `sens=`) is the seed.
+    By default it differentiates the first argument. `get_all` takes every tensor argument, with zeros for integer
+    labels, and `get_by_list` the weights. With `sens_param`, the last argument (or `sens=`) is the seed.
     """
 
     def __init__(self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False) -> None:
@@ -93,9 +93,12 @@ class GradOperation:
                     raise ValueError("GradOperation: sens_param=True needs a seed; pass it as the last argument")
                 args, kwargs = args[:-1], {**kwargs, "sens": args[-1]}
             seed = kwargs.pop("sens") if self.sens_param else None
-            forward = Forward("GradOperation", fn, args, kwargs, self._positions(args))
+            positions = self._positions(args)
+            labels = _labels_among(args, positions) if self.get_all else {}
+            forward = Forward("GradOperation", fn, args, kwargs, [p for p in positions if p not in labels])
             flat, _ = forward.pull(site, forward.seeds_from(seed) if self.sens_param else None, leaves, last=True)
-            of_arguments = forward.like_arguments(flat)
+            found = iter(forward.like_arguments(flat))
+            of_arguments = tuple(_core.zeros_like(labels[p]) if p in labels else next(found) for p in positions)
             if not self.get_by_list:
                 return of_arguments if self.get_all else of_arguments[0]
             of_weights = unflatten(structure, flat[len(forward.inputs) :])
@@ -108,3 +111,9 @@ class GradOperation:
             return () if self.get_by_list else (0,)
         holds_tensor = [i for i, arg in enumerate(args) if any(hasattr(leaf, "shape") for leaf in flatten(arg)[0])]
         return holds_tensor or range(len(args))
+
+
+def _labels_among(args: Sequence[Any], positions: Sequence[int]) -> dict[int, Tensor]:
+    """The tensors that have no gradient, by position, unless there is nothing else to differentiate."""
+    labels = {p: args[p] for p in positions if isinstance(args[p], Tensor) and args[p].dtype.kind != "f"}
+    return labels if len(labels) < len(positions) else {}

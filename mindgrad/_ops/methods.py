@@ -275,8 +275,13 @@ class TensorMethods(TensorProtocols):
         """This tensor with `value` wherever `mask` holds."""
         return logic.where(mask, casts.as_elements("masked_fill", value, self.dtype), self)
 
-    def gather(self, dim: builtins.int, index: Any) -> _core.Tensor:
-        """For each position of `index`, this tensor's element there, but at that index along `dim`."""
+    def gather(self, dim: Any, index: Any) -> _core.Tensor:
+        """For each position of `index`, this tensor's element there, but at that index along `dim`.
+
+        In MindSpore's order, `gather(indices, axis)`, it is `take`.
+        """
+        if isinstance(index, builtins.int):
+            return slicing.take(self, dim, index)
         return slicing.gather_elements(self, dim, index)
 
     def sort(self, axis: builtins.int = -1, descending: builtins.bool = False, *, dim: Any = None) -> Chosen:

@@ -175,3 +175,11 @@ def test_gradcheck_blames_float32_and_not_the_rules():
     with pytest.raises(AssertionError, match=r"float32.*to_float"):
         mg.gradcheck(net, np.ones(3))
     assert mg.gradcheck(net.to_float(mg.float64), np.ones(3))
+
+
+def test_get_all_gives_zeros_for_labels():
+    every = mg.ops.GradOperation(get_all=True)
+    grads = every(lambda labels, x: x[labels])(mg.tensor([1, 1]), mg.ones(2))
+    assert [g.tolist() for g in grads] == [[0, 0], [0, 2]]
+    with pytest.raises(TypeError, match="int64"):
+        every(lambda labels: labels * 0.5)(mg.tensor([1, 1]))
