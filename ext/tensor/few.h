@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 namespace mg {
 
@@ -16,6 +17,10 @@ class Few {
   T* end() { return data() + size_; }
   size_t size() const { return size_; }
   T& operator[](size_t index) { return data()[index]; }
+
+  // The span of libc++ 14 cannot be made from a range.
+  operator std::span<T>() { return {data(), size_}; }
+  operator std::span<const T>() { return {data(), size_}; }
 
  private:
   size_t size_;
