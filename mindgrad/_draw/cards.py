@@ -65,7 +65,6 @@ class Cards:
             "bad": first is None or not is_finite(first),
             "at": self.levels.at.get(anchor),
             "home": self.levels.home(anchor),
-            "opens": bool(node.operation and node.operation.signature and node.operation.tier == "tape"),
         }
         card |= self._forward(node) if node.origin is None else self._backward(node)
         return {key: value for key, value in card.items() if value is not None and value is not False and value != []}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mindgrad._draw.boxes import Box
 from mindgrad._runs.formulas import Formulas
-from mindgrad._runs.graph import Edge, Graph, Node
+from mindgrad._runs.graph import Edge, Graph, Node, body_of
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.wording import brief, printable, shortened
 
@@ -127,7 +127,7 @@ def role_of(snapshot: Snapshot, id_: int) -> Role | None:
 
 
 def _with_body(box: Box, node: Node) -> Box:
-    if node.operation and node.operation.signature and node.operation.tier == "tape":
+    if body_of(node) is not None:
         box.extra["opens"] = f"body:{node.id}"
     return box
 

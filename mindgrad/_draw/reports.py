@@ -80,8 +80,8 @@ def paths_report(snapshot: Snapshot, id_: int) -> Json:
 def problems_report(snapshot: Snapshot, findings: Sequence[Finding]) -> Json:
     blocks = []
     if blamed := blame(snapshot):
-        node = blamed.chain[0]
-        links = [{"node": link.id, "text": printable(_chain_word(snapshot, link))} for link in blamed.chain]
+        node = snapshot.node(blamed.chain[0])
+        links = [{"node": id_, "text": printable(_chain_word(snapshot, snapshot.node(id_)))} for id_ in blamed.chain]
         if len(links) > _MOST_LINKS:
             links[5:-3] = [{"node": None, "text": f"{len(links) - 8:,} more"}]
         links.append({"node": None, "text": printable(blamed.result[0].lower() + blamed.result[1:])})
@@ -103,7 +103,7 @@ def problems_report(snapshot: Snapshot, findings: Sequence[Finding]) -> Json:
         blocks.append(table(["No gradient", ""], (row(why.node, why.kind, why.message) for _, why in whys)))
     healthy = "Nothing looks wrong: no NaN or inf, no vanishing or exploding gradient, no dead ReLU, no cut."
     unknown = "The output is finite. Gradients can be judged once backward() has run."
-    lights = [link.id for link in blamed.chain[:2000]] if blamed else None
+    lights = blamed.chain[:2000] if blamed else None
     return {"blocks": blocks or [text(healthy if len(snapshot.bprop) else unknown)], "lights": lights}
 
 

@@ -13,7 +13,7 @@ from mindgrad._draw.labels import BpropLabels, forward_box, shape_of
 from mindgrad._draw.levels import ROOT, Unit, detail_of, levels, title_of
 from mindgrad._runs.flow import loop_profile
 from mindgrad._runs.folds import Group, start_of, stop_of
-from mindgrad._runs.graph import NO_TAGS, Graph, Node
+from mindgrad._runs.graph import FUNCTION, NO_TAGS, Graph, Node
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.wording import count, is_short_vector, printable
 
@@ -36,7 +36,9 @@ def forward_scene(snapshot: Snapshot, key: str) -> Json:
     parts, frames = [], {}
 
     def is_outer(source: int, user: int) -> bool:
-        weight = "named" in graph.tags.get(source, NO_TAGS) and user in graph.scopes
+        scope = graph.scopes.get(user)
+        in_cell = scope and (scope.kind != FUNCTION or scope.parent)
+        weight = in_cell and "named" in graph.tags.get(source, NO_TAGS)
         return graph.ops[source] != "constant" and not weight and not _is_index(graph, source)
 
     for unit in plan.units(key):
@@ -190,7 +192,7 @@ def _group_box(snapshot: Snapshot, unit: Unit, last: int | None) -> Box:
     return box
 
 
-def _spark(sizes: list[float]) -> list[float]:
+def _spark(sizes: Sequence[float]) -> list[float]:
     """Gradient sizes on a log scale, as heights from 0 to 1. Less than two decades does not fill the height."""
     logs = [min(max(math.log10(size), -320), 320) if size > 0 else -320 for size in sizes]
     middle, span = (max(logs) + min(logs)) / 2, max(max(logs) - min(logs), 2)

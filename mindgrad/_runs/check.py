@@ -16,7 +16,7 @@ from mindgrad._autodiff.mode import no_grad
 from mindgrad._autodiff.tree import flatten
 from mindgrad._core import Tensor
 from mindgrad._ops import random
-from mindgrad._runs.graph import Edge, Node, Scope
+from mindgrad._runs.graph import Edge, Node, Scope, signature_of
 from mindgrad._runs.snapshot import Contribution, Snapshot
 from mindgrad._runs.values import Array, whole
 
@@ -120,8 +120,8 @@ def _ways_to_run(node: Node) -> Iterator[_Function]:
 
 
 def _run_op(node: Node, tensors: list[Tensor]) -> Sequence[Tensor]:
-    assert node.operation and node.operation.signature
-    signature = node.operation.signature
+    signature = signature_of(node)
+    assert signature
     if node.op == "cast" and node.dtype.kind == "f" == tensors[0].dtype.kind:
         return tensors
     if [(tensor.shape, tensor.dtype) for tensor in tensors] == signature.inputs:

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
-from mindgrad._core import Tape, Tensor
+from mindgrad._core import Tensor
 from mindgrad._ops.primitive import parameters_of
 from mindgrad._runs.folds import outline
-from mindgrad._runs.graph import Edge, Graph, Node, Operation
+from mindgrad._runs.graph import Edge, Graph, Node, Operation, body_of
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.values import Summary, nbytes
 
@@ -91,7 +91,7 @@ def _curve(forward: Graph, position: dict[int, int], needs: list[tuple[Edge, int
 
 def _bytes_in_body(node: Node) -> int:
     """What the rules of the ops inside a `recompute` node ask for, by the names of their parameters."""
-    tape: Tape | None = node.operation.signature.tape if node.operation and node.operation.signature else None
+    tape = body_of(node)
     if tape is None:
         return 0
     needed: set[int] = set()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from mindgrad._runs.blame import blame
 from mindgrad._runs.flow import Profile, profiles
 from mindgrad._runs.graph import Node
 from mindgrad._runs.snapshot import Snapshot
-from mindgrad._runs.values import whole
+from mindgrad._runs.values import rms, whole
 from mindgrad._runs.wording import count, number
 from mindgrad._runs.zeros import saturated_share, why_zero
 
@@ -34,11 +35,11 @@ class Finding:
 def diagnose(snapshot: Snapshot) -> list[Finding]:
     findings = []
     if blamed := blame(snapshot):
-        findings.append(Finding("nonfinite", blamed.chain[0], f"{blamed.result}. {blamed.cause}."))
+        findings.append(Finding("nonfinite", snapshot.node(blamed.chain[0]), f"{blamed.result}. {blamed.cause}."))
     if len(snapshot.bprop):
         trends = [finding for profile in profiles(snapshot) if (finding := _trend(snapshot, profile))]
         for group in (trends, _dead(snapshot), () if trends else _saturated(snapshot), _cut(snapshot)):
-            findings += [finding for _, finding in zip(range(_MOST_OF_A_KIND), group, strict=False)]
+            findings += islice(group, _MOST_OF_A_KIND)
     return findings
 
 
@@ -48,7 +49,8 @@ def _trend(snapshot: Snapshot, profile: Profile) -> Finding | None:
     if len(inside) < 3:
         return None
     early, late = profile.sizes[inside[0]], profile.sizes[inside[-1]]
-    if late / _STEEP < early < late * _STEEP:
+    # A gradient that climbs from next to nothing to an ordinary size has not exploded.
+    if late / _STEEP < early < max(late * _STEEP, 1):
         return None
     kind: Literal["vanishing", "exploding"] = "vanishing" if early < late else "exploding"
     steps = profile.positions[inside[-1]] - profile.positions[inside[0]]
@@ -67,13 +69,21 @@ def _nodes_of(snapshot: Snapshot, *ops: str) -> list[Node]:
     return [forward[id_] for id_ in ids[:: len(ids) // _MOST_INSPECTED + 1]]
 
 
+def _is_relu(node: Node) -> bool:
+    """`relu`, or `maximum(x, 0)`."""
+    operands = (node.graph[source] for source in node.inputs)
+    return node.op == "relu" or any(one.op == "constant" and rms(one.outputs[0]) == 0 for one in operands)
+
+
 def _dead(snapshot: Snapshot) -> Iterator[Finding]:
-    relus = _nodes_of(snapshot, "relu")
-    # One scalar ReLU that is off is no news among others on the same line that are on.
+    forward, relus = snapshot.forward, list(filter(_is_relu, _nodes_of(snapshot, "relu", "maximum")))
+    # A scalar ReLU that is off is no news among others that are on: on its own line, or while every leaf still learns.
     live_lines = {node.source for node in relus if not node.shape and node.value is not None and node.value > 0}
+    leaves = (id_ for id_ in snapshot.taped if forward.ops[id_] == "input")
+    learning = live_lines and all(rms(forward.grads.get((id_, 0))) != 0 for id_ in leaves)
     for node in relus:
         out = whole(node.outputs[0])
-        if out is None or not out.size or (node.source and node.source in live_lines):
+        if out is None or not out.size or (node.source and node.source in live_lines) or (learning and not out.ndim):
             continue
         place = snapshot.place(node.id)
         if not out.any():

@@ -10,6 +10,7 @@ from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.values import rms
 
 _LAYER_OPS = frozenset({"matmul", "conv2d"})
+_SQUASHING_OPS = frozenset({"tanh", "sigmoid"})  # the layers of scalar code
 _MOST_POINTS = 256
 _MOST_LOOPS = 4
 _Item = TypeVar("_Item")
@@ -20,20 +21,40 @@ class Profile(NamedTuple):
 
     unit: str  # "layer" or "time step"
     label: str
-    positions: list[int]  # from 1
-    nodes: list[int]
-    sizes: list[float]
+    positions: Sequence[int]  # from 1
+    nodes: Sequence[int]
+    sizes: Sequence[float]
 
 
 def profiles(snapshot: Snapshot) -> list[Profile]:
     loops = sorted(outline(snapshot).loops, key=len, reverse=True)[:_MOST_LOOPS]
     found = [profile for loop in loops if (profile := loop_profile(snapshot, loop))]
-    in_time = {node for profile in found if profile.unit == "time step" for node in profile.nodes}
-    layers = [id_ for id_ in snapshot.taped if snapshot.forward.ops[id_] in _LAYER_OPS]
-    if in_time:
-        return [profile for profile in found if profile.unit == "time step"]
-    by_layer = _profile(snapshot, "layer", "layer outputs", list(enumerate(layers, 1)))
-    return [by_layer] if by_layer else found
+    if in_time := [profile for profile in found if profile.unit == "time step"]:
+        return in_time
+    if by_layer := _by_layer(snapshot, _LAYER_OPS):
+        return [by_layer]
+    if not found and (by_activation := _by_layer(snapshot, _SQUASHING_OPS)):
+        return [by_activation]
+    return found
+
+
+def _by_layer(snapshot: Snapshot, ops: frozenset[str]) -> Profile | None:
+    """Along the path that passes the most of these ops. Branches side by side are not layers of each other."""
+    forward = snapshot.forward
+    layers = [id_ for id_ in snapshot.taped if forward.ops[id_] in ops]
+    if len(layers) < 2:
+        return None
+    deepest: dict[int, tuple[int, int]] = {}  # for each node, the most layers up to it and the last of them
+    before: dict[int, int] = {}
+    for id_ in (id_ for id_ in snapshot.taped if layers[0] <= id_ <= layers[-1]):
+        depth, last = max([deepest.get(source, (0, -1)) for source, _ in forward.inputs[id_]], default=(0, -1))
+        if forward.ops[id_] in ops:
+            before[id_], depth, last = last, depth + 1, id_
+        deepest[id_] = depth, last
+    path = [max(deepest.values())[1]]
+    while before[path[-1]] >= 0:
+        path.append(before[path[-1]])
+    return _profile(snapshot, "layer", "layer outputs", list(enumerate(reversed(path), 1)))
 
 
 def loop_profile(snapshot: Snapshot, loop: Group, points: int = _MOST_POINTS) -> Profile | None:
@@ -50,7 +71,7 @@ def loop_profile(snapshot: Snapshot, loop: Group, points: int = _MOST_POINTS) ->
     turns = [(turn, plan.ids(item)[offset]) for turn, item in _thinned(list(enumerate(loop.items, 1)), points)]
     weights = [_weights_of(snapshot, ids) for ids in (this, following)]
     unit = "layer" if all(weights) and not weights[0] & weights[1] else "time step"
-    return _profile(snapshot, unit, forward.names.get(this[offset]) or forward.ops[this[offset]], turns)
+    return _profile(snapshot, unit, forward.names.get(this[offset], "the loop's state"), turns)
 
 
 def weight_sizes(snapshot: Snapshot) -> list[tuple[int, float]]:
@@ -71,7 +92,8 @@ def _profile(snapshot: Snapshot, unit: str, label: str, places: list[tuple[int, 
     known = [(at, id_, size) for at, id_, size in sized if size is not None]
     if len(known) < 2:
         return None
-    return Profile(unit, label, [row[0] for row in known], [row[1] for row in known], [row[2] for row in known])
+    positions, nodes, sizes = zip(*known, strict=True)
+    return Profile(unit, label, positions, nodes, sizes)
 
 
 def _thinned(items: Sequence[_Item], most: int) -> Sequence[_Item]:

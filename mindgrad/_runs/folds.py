@@ -1,4 +1,4 @@
-"""Finds the outline of a forward graph: calls of Cells, and stretches of code that repeat."""
+"""Finds the outline of a forward graph: calls of Cells and of composites, and stretches of code that repeat."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Literal, TypeAlias
 
-from mindgrad._runs.graph import Graph, Scope
+from mindgrad._runs.graph import FUNCTION, Graph, Scope
 from mindgrad._runs.snapshot import Snapshot
 
 _FEWEST_REPEATS = 3
@@ -52,7 +52,7 @@ class Outline:
         pending = [self.root]
         while pending:
             group = pending.pop()
-            if group.kind == "cell" and 2 * len(group) <= len(self.root):
+            if group.scope and group.scope.kind != FUNCTION and 2 * len(group) <= len(self.root):
                 yield group
             else:
                 pending.extend(item for item in reversed(group.items) if isinstance(item, Group))

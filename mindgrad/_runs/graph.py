@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -13,11 +13,12 @@ from mindgrad._runs.values import Held, Statistics, statistics, whole
 from mindgrad._runs.wording import brief
 
 if TYPE_CHECKING:
-    from mindgrad._core import Signature
+    from mindgrad._core import Signature, Tape
 
 Edge: TypeAlias = tuple[int, int]  # a node's id, and which of its outputs (from 0)
 LEAVES = frozenset({"input", "constant", "slot"})
 NO_TAGS: frozenset[str] = frozenset()
+FUNCTION = "function"  # the kind of the scope of one call of a composite
 
 
 class Source(NamedTuple):
@@ -31,7 +32,7 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """One call of a Cell, or another named stretch of ops."""
+    """One call of a Cell or of a composite function, or another named stretch of ops."""
 
     name: str
     kind: str
@@ -127,7 +128,7 @@ class Graph:
             raise KeyError(f"this graph has no node {id_!r}")
         return Node(self, id_)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes)
 
     def __len__(self) -> int:
@@ -213,6 +214,17 @@ class Node:
     def __repr__(self) -> str:
         values = ", ".join(f"{held.shape} {brief(held)}" for held in self.outputs)
         return f"<node {self.id}: {f'{self.name} = ' if self.name else ''}{self.op} {values}>"
+
+
+def signature_of(node: Node) -> Signature | None:
+    """What can run the node's op again. Leaves, and the nodes of a run that was read from a file, have none."""
+    return node.operation.signature if node.operation else None
+
+
+def body_of(node: Node) -> Tape | None:
+    """The tape inside a live `jit` or `recompute` node."""
+    signature = signature_of(node)
+    return signature.tape if signature else None
 
 
 def _one_or_all(items: list[Any]) -> Any:

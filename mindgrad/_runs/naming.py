@@ -2,50 +2,73 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
-from mindgrad._runs.graph import LEAVES, NO_TAGS, Graph
+from mindgrad._ops.primitive import registry
+from mindgrad._runs.graph import FUNCTION, LEAVES, NO_TAGS, Graph, Scope
 from mindgrad._runs.sources import Site, site_at
 
-Frames = tuple[tuple[Any, int], ...]  # code and bytecode offset, innermost first
+Frame = tuple[Any, int]  # code and bytecode offset
+Frames = tuple[Frame, ...]  # innermost first
+_Call = tuple[Site, list[int]]  # the ops that one expression made in a row; in a loop, over several evaluations
+
+_BORROWED_SITE = frozenset({"adopted", "argument"})
+_COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal"})
+_FEWEST_IN_FUNCTION = 4  # ops, for a call to get a box of its own
 
 
-def name_nodes(graph: Graph, frames: Sequence[Frames], transforms: Sequence[tuple[Any, int]], own: Frames) -> None:
+def name_nodes(graph: Graph, frames: Sequence[Frames], transforms: Sequence[Frame], own: Frames) -> None:
     """A `name=` wins, then the variable that a value was assigned to, then the one that it was read from.
 
     `transforms` are the places where `grad` or its like was called, and `own` that of this run's backward pass.
     """
-    sites = _resolve(
-        frames,
-        {(id(code), offset) for code, offset in (*transforms, *own[:1])},
-        (id(own[0][0]), own[0][1]) if own else None,
-    )
+    sites = _sites_of(frames, transforms, own)
     graph.sources.update((id_, site.source) for id_, site in enumerate(sites) if site.source)
     calls = _calls(graph, sites)
-    names = graph.names
-    for site, ids in calls:
-        if site.target:
-            period = _period(graph, ids) if len(ids) > 1 else 1
-            for id_ in ids[period - 1 :: period]:
-                names.setdefault(id_, site.target)
-    # A leaf that an op made of its operand, or met for the first time, has the site of that op and not its own.
-    of_ops = {site.source for site in {id(site): site for site, _ in calls}.values()}
-    for id_ in [id_ for id_, op in enumerate(graph.ops) if op == "input"]:
-        site = sites[id_]
-        if site.target and site.source not in of_ops and not graph.tags.get(id_, NO_TAGS) & _BORROWED_SITE:
-            names.setdefault(id_, site.target)
+    _name_results(graph, calls)
+    _name_leaves(graph, sites, calls)
     for site, ids in calls:
         if (site.receiver or any(site.operands)) and _may_lack_names(graph, site, ids):
             _name_operands(graph, site, ids)
+        if len(ids) >= _FEWEST_IN_FUNCTION:
+            _scope_function(graph, site, ids)
     for id_ in sorted((id_ for id_, tags in graph.tags.items() if "argument" in tags), reverse=True):
-        if id_ in names and graph.inputs[id_]:
-            names.setdefault(graph.inputs[id_][0][0], names[id_])
+        if id_ in graph.names and graph.inputs[id_]:
+            graph.names.setdefault(graph.inputs[id_][0][0], graph.names[id_])
 
 
-def _calls(graph: Graph, sites: list[Site]) -> list[tuple[Site, list[int]]]:
-    """The ops that each expression made in a row."""
-    calls: list[tuple[Site, list[int]]] = []
+def name_output(graph: Graph, id_: int, own: Frames) -> None:
+    """`loss.backward()` names its tensor, however many functions handed that back."""
+    site = site_at(*own[0]) if own else Site(None)
+    if site.callee == "backward" and site.receiver and len(graph.outputs[id_]) == 1:
+        graph.names.setdefault(id_, site.receiver)
+
+
+def _sites_of(frames: Sequence[Frames], transforms: Sequence[Frame], own: Frames) -> list[Site]:
+    # Code objects hash by their whole content, so they are told apart by `id`.
+    backward_at = [(id(code), offset) for code, offset in own[:1]]
+    transforms_at = {*backward_at, *((id(code), offset) for code, offset in transforms)}
+    known: dict[Any, Site] = {(): Site(None)}
+    sites = []
+    for stack in frames:
+        key = stack and (id(stack[0][0]), stack[0][1], id(stack[-1][0]), stack[-1][1])
+        site = known.get(key)
+        if site is None:
+            site = site_at(*stack[0])
+            # `y = f(x)` names what `f` returns; `g = grad(f)(x)` does not.
+            if key[:2] in backward_at:
+                site = site._replace(target=None)
+            elif site.returned and len(stack) > 1 and key[2:] not in transforms_at:
+                site = site._replace(target=site_at(*stack[1]).target)
+            known[key] = site
+        sites.append(site)
+    return sites
+
+
+def _calls(graph: Graph, sites: list[Site]) -> list[_Call]:
+    calls: list[_Call] = []
     last = None
     for id_ in graph.op_ids:
         if sites[id_] is last:
@@ -56,9 +79,53 @@ def _calls(graph: Graph, sites: list[Site]) -> list[tuple[Site, list[int]]]:
     return calls
 
 
+def _period(graph: Graph, ids: list[int]) -> int:
+    """How many ops one evaluation of an expression made, given all that it made in a row."""
+    if len(ids) == 1:
+        return 1
+    ops = [(graph.ops[id_], scope.name if (scope := graph.scopes.get(id_)) else None) for id_ in ids]
+    return next(p for p in range(1, len(ops) + 1) if len(ops) % p == 0 and ops[p:] == ops[:-p])
+
+
+def _name_results(graph: Graph, calls: list[_Call]) -> None:
+    partial_sums = set()
+    for site, ids in calls:
+        if not site.target:
+            continue
+        period = _period(graph, ids)
+        for id_ in ids[period - 1 :: period]:
+            # `a, b = f(x)` names one op only if that op has two outputs.
+            if id_ not in graph.names and ("," not in site.target or _parts(site.target) == len(graph.outputs[id_])):
+                graph.names[id_] = site.target
+                if _is_builtin_sum(site) and graph.ops[id_] == "add":
+                    earlier = graph.inputs[id_][0][0]
+                    if graph.sources.get(earlier) == site.source and graph.ops[earlier] == "add":
+                        partial_sums.add(earlier)
+    for id_ in partial_sums:
+        graph.names.pop(id_, None)
+
+
+def _parts(names: str) -> int:
+    return names.count(",") + 1
+
+
+def _is_builtin_sum(site: Site) -> bool:
+    return site.callee == "sum" and site.receiver is None
+
+
+def _name_leaves(graph: Graph, sites: list[Site], calls: list[_Call]) -> None:
+    # A leaf that an op made of its operand, or met for the first time, has the site of that op and not its own.
+    of_ops = {site.source for site in {id(site): site for site, _ in calls}.values()}
+    for id_ in [id_ for id_, op in enumerate(graph.ops) if op == "input"]:
+        site = sites[id_]
+        borrowed = site.source in of_ops or graph.tags.get(id_, NO_TAGS) & _BORROWED_SITE
+        if site.target and "," not in site.target and not borrowed:
+            graph.names.setdefault(id_, site.target)
+
+
 def _may_lack_names(graph: Graph, site: Site, ids: list[int]) -> bool:
     """A quick way past the commonest case in a long graph: an operator on variables that are already named."""
-    if len(ids) > 1 or site.callee is not None:
+    if len(ids) > 1 or site.callee is not None or site.operator in _COMPARISONS:
         return True
     for (source, _), name in zip(graph.inputs[ids[0]], site.operands, strict=False):
         if name and source not in graph.names:
@@ -66,54 +133,50 @@ def _may_lack_names(graph: Graph, site: Site, ids: list[int]) -> bool:
     return False
 
 
-_BORROWED_SITE = frozenset({"adopted", "argument"})
-
-
-def _resolve(frames: Sequence[Frames], transforms: set[tuple[int, int]], own: tuple[int, int] | None) -> list[Site]:
-    known: dict[Any, Site] = {(): Site(None)}
-    sites = []
-    for stack in frames:
-        key = stack and (id(stack[0][0]), stack[0][1], id(stack[-1][0]), stack[-1][1])
-        site = known.get(key)
-        if site is None:
-            site = site_at(*stack[0])
-            # `y = f(x)` names what `f` returns; `g = grad(f)(x)` does not.
-            if key[:2] == own:
-                site = site._replace(target=None)
-            elif site.returned and len(stack) > 1 and key[2:] not in transforms:
-                caller = site_at(*stack[1])
-                site = site if "," in (caller.target or "") else site._replace(target=caller.target)
-            known[key] = site
-        sites.append(site)
-    return sites
-
-
-def _period(graph: Graph, ids: list[int]) -> int:
-    """How many ops one evaluation of an expression made, given all that it made in a row."""
-    ops = [(graph.ops[id_], scope and scope.name) for id_ in ids for scope in [graph.scopes.get(id_)]]
-    return next(p for p in range(1, len(ops) + 1) if len(ops) % p == 0 and ops[p:] == ops[:-p])
-
-
 def _name_operands(graph: Graph, site: Site, ids: list[int]) -> None:
     written = [id_ for id_ in ids if "implicit" not in graph.tags.get(id_, NO_TAGS)]
     if not written:
         return
-    period = _period(graph, written) if len(written) > 1 else 1
+    period = _period(graph, written)
     for id_ in written[::period]:
-        inputs, op = graph.inputs[id_], graph.ops[id_]
-        if site.receiver is not None and site.callee == op:
-            operands = (site.receiver, *site.operands)
-        elif site.receiver in (None, "self") and (period == 1 or len(site.operands) == 1):
-            operands = site.operands
-        else:
-            continue
-        if site.callee is None and op in ("powi", "slice", "take"):
-            operands = operands[:1]
-        elif site.callee is None and len(operands) == 2 and len(inputs) != 2:
-            continue
-        for (source, _), name in zip(inputs, operands, strict=False):
+        op = graph.ops[id_]
+        for (source, _), name in zip(graph.inputs[id_], _operands_of(graph, site, id_, period), strict=False):
             if "implicit" in graph.tags.get(source, NO_TAGS):
                 source = graph.inputs[source][0][0]
-            unsure = site.callee not in (None, op) and graph.ops[source] not in LEAVES
-            if name and "," not in name and not unsure and len(graph.outputs[source]) == 1:
+            if not name or "," in name or len(graph.outputs[source]) != 1:
+                continue
+            # A function of another name may have run ops on its argument first, and `xs[t]` may be an op itself.
+            unsure = site.callee not in (None, op) or name.endswith("]")
+            if graph.ops[source] in LEAVES or not unsure:
                 graph.names.setdefault(source, name)
+
+
+def _operands_of(graph: Graph, site: Site, id_: int, period: int) -> tuple[str | None, ...]:
+    """The variables that the first op of an expression read, in the order of its inputs, as far as they can be told."""
+    op = graph.ops[id_]
+    if site.callee == op and site.receiver is not None:
+        return (site.receiver, *site.operands)
+    if site.receiver not in (None, "self") or (period > 1 and len(site.operands) > 1):
+        return ()
+    if site.callee is not None:
+        return () if _is_builtin_sum(site) and op == "add" else site.operands
+    if op in ("powi", "slice", "take"):
+        return site.operands[:1]
+    if len(site.operands) == 2 and len(graph.inputs[id_]) != 2:
+        return ()
+    # Python turns `1 < x` into `x > 1`.
+    return site.operands[::-1] if site.operator in _COMPARISONS and site.operator != op else site.operands
+
+
+def _scope_function(graph: Graph, site: Site, ids: list[int]) -> None:
+    """One call of a composite, such as `cross_entropy`, runs many ops. In a scope they fold, as a Cell's do."""
+    name, outer = site.callee or site.operator or "", graph.scopes.get(ids[0])
+    if registry.get(name) != "composite" or any(graph.scopes.get(id_) is not outer for id_ in ids):
+        return
+    at = bisect_left(graph.op_ids, ids[0])
+    neighbours = graph.op_ids[max(0, at - 1) : at + len(ids) + 1]
+    if outer and sum(graph.scopes.get(id_) is outer for id_ in neighbours) == len(ids):
+        return  # they are the whole of a Cell, which may merely share the function's name
+    period = _period(graph, ids)
+    for first in range(0, len(ids), period) if period >= _FEWEST_IN_FUNCTION else ():
+        graph.scopes.update(dict.fromkeys(ids[first : first + period], Scope(name, FUNCTION, outer)))

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from difflib import SequenceMatcher
-from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from mindgrad._core import Bprop, Capture
+from mindgrad._runs.graph import Edge
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.wording import count
 
 _FALLBACK = "jit ran eagerly"
 _MOST_PLACES = 16
+
+
+class _Entry(NamedTuple):
+    """One node of a `Structure`."""
+
+    signature: Any  # None for a leaf
+    layout: Any
+    inputs: tuple[Edge | None, ...]  # None where no gradient flows
+    wanted: bool
+    hooks: int
 
 
 class Precedents:
@@ -25,6 +35,7 @@ class Precedents:
         self._latest: dict[Hashable, Bprop] = {}  # by the cell or function that ran it, least recent first
 
     def of(self, capture: Capture, place: Hashable) -> Bprop | None:
+        place = place, bool(capture.parent_call)  # an inner pass is no earlier form of the pass around it
         previous, own = capture.previous, self._latest.pop(place, None)
         elsewhere = previous is not None and any(entry.id == previous.id for entry in self._latest.values())
         self._latest[place] = capture.bprop
@@ -39,7 +50,7 @@ precedents = Precedents()
 
 
 def _are_alike(a: Bprop, b: Bprop) -> bool:
-    old, new = ([node[0].op.name for node in one.structure.nodes[:400] if node[0]] for one in (a, b))
+    old, new = ([signature.op.name for signature, *_ in one.structure.nodes[:400] if signature] for one in (a, b))
     return SequenceMatcher(None, old, new, autojunk=False).ratio() > 0.6
 
 
@@ -52,7 +63,7 @@ def reason_for(capture: Capture, previous: Bprop | None, snapshot: Snapshot) -> 
     elif previous is None:
         reason = "First run of this structure, so the rules ran and the bprop tape was recorded"
     else:
-        change = _first_change(previous.structure.nodes, capture.bprop.structure.nodes, snapshot)
+        change = _first_change(previous, capture.bprop, snapshot)
         reason = f"A new bprop tape was built, as this structure differs from the last: {change}"
     return with_fallbacks(reason, snapshot)
 
@@ -69,54 +80,71 @@ def with_fallbacks(reason: str, snapshot: Snapshot) -> str:
     return "; ".join(part.rstrip(".") for part in [reason, *fallbacks]) + "."
 
 
-def _first_change(before: list[Any], now: list[Any], snapshot: Snapshot) -> str:
-    def line(position: int) -> str:
-        source = snapshot.forward.sources.get(snapshot.taped[position])
-        return f" (line {source.line})" if source else ""
-
-    old_ops = [node for node in before if node[0] is not None]
-    new_ops = [(position, node) for position, node in enumerate(now) if node[0] is not None]
-    for number, (old, entry) in enumerate(zip_longest(old_ops, new_ops)):
-        if entry is None:
-            return f"the tape had {count(len(old_ops), 'op')}, now {len(new_ops):,}: {old[0].op.name} is gone"
-        position, new = entry
-        name = new[0].op.name
-        if old is None:
-            return f"the tape had {count(len(old_ops), 'op')}, now {len(new_ops):,}: {name} is new{line(position)}"
-        if old[0].op.name != name:
-            return f"op {number} was {old[0].op.name}, now {name}{line(position)}"
-        if old[0].op is not new[0].op:
-            return f"op {number}, {name}, was redefined{line(position)}"
-        if change := _change_of_inputs(old, new, snapshot.taped[position], snapshot):
-            return change + line(position)
-        for attribute, was, is_now in zip(new[0].op.attributes, old[0].attributes, new[0].attributes, strict=False):
-            if was != is_now:
-                return f"{attribute} of op {number} ({name}) was {was}, now {is_now}{line(position)}"
-        if old[0].tape is not None and old[0] is not new[0]:
-            return f"the body of op {number} ({name}) was traced anew{line(position)}"
-    for position, (old, new) in enumerate(zip(before, now, strict=False)):
-        label = snapshot.label(snapshot.taped[position])
-        if old[4] != new[4]:
-            return f"{label} had {count(old[4], 'hook')}, now {new[4]}"
-        if old[3] != new[3]:
-            return f"the gradient of {label} is {'now' if new[3] else 'no longer'} asked for"
-        if old[1] != new[1]:
-            return f"{label} was {old[1][0]} {old[1][1]}, now {new[1][0]} {new[1][1]}"
-        if old[2] != new[2]:
-            return f"{label} is wired to other values than before{line(position)}"
+def _first_change(previous: Bprop, current: Bprop, snapshot: Snapshot) -> str:
+    before, now = (list(map(_Entry._make, one.structure.nodes)) for one in (previous, current))
+    old_ops = [entry for entry in before if entry.signature]
+    new_ops = [(id_, entry) for id_, entry in zip(snapshot.taped, now, strict=True) if entry.signature]
+    lengths = f"the tape had {count(len(old_ops), 'op')}, now {len(new_ops):,}"
+    for number, (old, (id_, new)) in enumerate(zip(old_ops, new_ops, strict=False)):
+        if change := _change_of_op(number, old, new, id_, snapshot):
+            return change + _line(snapshot, id_) + ("" if len(old_ops) == len(new_ops) else f", and {lengths}")
+    if len(old_ops) > len(new_ops):
+        return f"{lengths}: {old_ops[len(new_ops)].signature.op.name} is gone"
+    if len(old_ops) < len(new_ops):
+        id_ = new_ops[len(old_ops)][0]
+        return f"{lengths}: {snapshot.forward.ops[id_]} is new{_line(snapshot, id_)}"
+    if len(before) != len(now):
+        had, has = len(before) - len(old_ops), len(now) - len(new_ops)
+        return f"the same ops read {count(had, 'input')} with a gradient, now {has:,}"
+    for id_, old, new in zip(snapshot.taped, before, now, strict=True):
+        if old != new and (change := _change_of_entry(old, new, snapshot.label(id_))):
+            return change + _line(snapshot, id_)
     return "other outputs or other gradients were asked for"
 
 
-def _change_of_inputs(old: Any, new: Any, id_: int, snapshot: Snapshot) -> str | None:
-    if len(old[0].inputs) != len(new[0].inputs):
-        return f"{snapshot.op_info(id_)} had {count(len(old[0].inputs), 'input')}, now {len(new[0].inputs)}"
-    sides = zip(snapshot.forward.inputs[id_], old[0].inputs, new[0].inputs, old[2], new[2], strict=False)
-    for (source, _), was, now, old_edge, new_edge in sides:
-        label = snapshot.label(source)
-        if was[0] != now[0]:
-            return f"{label} was {was[0]}, now {now[0]}"
-        if was[1] != now[1]:
-            return f"{label} was {was[1]}, now {now[1]}"
+def _line(snapshot: Snapshot, id_: int) -> str:
+    source = snapshot.forward.sources.get(id_)
+    return f" (line {source.line})" if source else ""
+
+
+def _change_of_op(number: int, old: _Entry, new: _Entry, id_: int, snapshot: Snapshot) -> str | None:
+    was, now = old.signature, new.signature
+    name = now.op.name
+    if was.op.name != name:
+        return f"op {number} was {was.op.name}, now {name}"
+    if was.op is not now.op:
+        return f"op {number}, {name}, was redefined"
+    if change := _change_of_inputs(old, new, id_, snapshot):
+        return change
+    for attribute, old_value, new_value in zip(now.op.attributes, was.attributes, now.attributes, strict=False):
+        if old_value != new_value:
+            return f"{attribute} of op {number} ({name}) was {old_value}, now {new_value}"
+    if was.tape is not None and was is not now:
+        return f"the body of op {number} ({name}) was traced anew"
+    return None
+
+
+def _change_of_inputs(old: _Entry, new: _Entry, id_: int, snapshot: Snapshot) -> str | None:
+    old_layouts, new_layouts = old.signature.inputs, new.signature.inputs
+    if len(old_layouts) != len(new_layouts):
+        return f"{snapshot.op_info(id_)} had {count(len(old_layouts), 'input')}, now {len(new_layouts)}"
+    sides = zip(snapshot.forward.inputs[id_], old_layouts, new_layouts, old.inputs, new.inputs, strict=False)
+    for (source, _), old_layout, new_layout, old_edge, new_edge in sides:
+        for was, now in zip(old_layout, new_layout, strict=True):  # the shape, then the dtype
+            if was != now:
+                return f"{snapshot.label(source)} was {was}, now {now}"
         if (old_edge is None) != (new_edge is None):
-            return f"{label} {'no longer needs' if new_edge is None else 'now needs'} a gradient"
+            return f"{snapshot.label(source)} {'no longer needs' if new_edge is None else 'now needs'} a gradient"
+    return None
+
+
+def _change_of_entry(old: _Entry, new: _Entry, label: str) -> str | None:
+    if old.hooks != new.hooks:
+        return f"{label} had {count(old.hooks, 'hook')}, now {new.hooks}"
+    if old.wanted != new.wanted:
+        return f"the gradient of {label} is {'now' if new.wanted else 'no longer'} asked for"
+    if old.inputs != new.inputs:
+        return f"{label} is wired to other values than before"
+    if old.layout != new.layout:
+        return f"{label} was {old.layout[0]} {old.layout[1]}, now {new.layout[0]} {new.layout[1]}"
     return None

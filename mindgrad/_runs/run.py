@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from mindgrad._runs import blame, budget, check, diagnose, paths, what_if, zeros
-from mindgrad._runs.capture import collector_paused, snapshot_of_tape
+from mindgrad._runs.capture import collector_paused, snapshot_of_body
 from mindgrad._runs.compare import Difference, differences
 from mindgrad._runs.graph import Graph, Node
 from mindgrad._runs.listing import listing
@@ -72,7 +74,8 @@ class Run:
         return snapshot
 
     def _shrink(self) -> None:
-        self._source = budget.shrunk(self._snapshot)
+        snapshot = self._snapshot
+        self._source = replace(budget.shrunk(snapshot), blamed=blame.blame(snapshot))
 
     @property
     def status(self) -> Status:
@@ -122,9 +125,11 @@ class Run:
     def __getitem__(self, key: NodeKey) -> Node:
         """`run["h"]` is the last forward node of that name and `run["h", 17]` the 18th. An op_info or id works too."""
         snapshot = self._snapshot
-        if isinstance(key, Node | int):
-            return snapshot.node(key if isinstance(key, int) else key.id)
-        name, nth = key if isinstance(key, tuple) else (key, -1)
+        if isinstance(key, Node | int | np.integer):
+            return snapshot.node(key.id if isinstance(key, Node) else int(key))
+        name, nth = key if isinstance(key, tuple) and len(key) == 2 else (key, -1)
+        if not isinstance(name, str):
+            raise TypeError(f"a run takes a name, a (name, n) pair, an id or a node, not {key!r}")
         names = snapshot.forward.names
         found = sorted(id_ for id_, given in names.items() if name == given or name in given.split(", "))
         found = found or [id_ for id_ in snapshot.forward.ids if snapshot.op_info(id_) == name]
@@ -135,11 +140,20 @@ class Run:
             raise IndexError(f"this run has {count(len(found), 'node')} called {name!r}, so none is number {nth}")
         return snapshot.forward[found[nth]]
 
+    def __contains__(self, key: NodeKey) -> bool:
+        try:
+            self[key]
+        except LookupError:
+            return False
+        return True
+
+    __iter__ = None  # or Python would count through `run[...]`; the three graphs can each be iterated
+
     @property
     def nan_origin(self) -> Node | None:
         """The node, forward or bprop, to blame for a NaN or an infinity in the output or in a leaf's gradient."""
         found = blame.blame(self._snapshot)
-        return found and found.chain[0]
+        return self[found.chain[0]] if found else None
 
     def diagnose(self) -> list[diagnose.Finding]:
         """What looks wrong: "nonfinite", "vanishing", "exploding", "dead" and "cut" findings."""
@@ -170,18 +184,17 @@ class Run:
 
     def compare(self, other: Run) -> list[Difference]:
         """How this run's forward graph differs from that of `other`: ops, shapes, values and gradients."""
+        if not isinstance(other, Run):
+            raise TypeError(f"compare: takes another run, not {type(other).__name__}")
         return differences(other._snapshot, self._snapshot)
 
     def inside(self, node: NodeKey) -> Run:
         """The body of a `jit` or `recompute` node, as a run of its own."""
         found = self[node]
-        tape = found.operation.signature.tape if found.operation and found.operation.signature else None
-        if tape is None:
+        body = snapshot_of_body(found)
+        if body is None:
             raise ValueError(f"{found!r} has no body to open: only jit and recompute nodes of a live run have one")
-        inputs = [found.graph.held(edge) for edge in found.edges]
-        names = [found.graph.names.get(source) for source in found.inputs]
-        reason = f"These ops ran as one {found.op} node."
-        return Run("forward", self.number, snapshot_of_tape(tape, inputs, names, reason)[0])
+        return Run("forward", self.number, body)
 
     def plot(self, kind: str = "flow", node: NodeKey | None = None) -> Figure:
         """A matplotlib figure: "flow", "memory" or "time" of the run, or "tensor" or "sweep" of a node."""

@@ -37,8 +37,19 @@ class Optimized(NamedTuple):
     removed: dict[int, str]
 
 
+class Blame(NamedTuple):
+    """Where a NaN or an infinity came from. `chain` leads from the node to blame to the bad result."""
+
+    chain: tuple[int, ...]
+    result: str
+    cause: str
+    cure: str
+
+
 @dataclass(eq=False, repr=False)
 class Snapshot:
+    """The graphs of a run, and the ties between them. Nothing changes it once it has been read from the core."""
+
     forward: Graph
     roots: list[Edge]
     reason: str
@@ -52,8 +63,9 @@ class Snapshot:
     error: tuple[int, str] | None = None  # the node that raised, and its message
     ran_optimized: bool = False
     optimize: Callable[[Snapshot], Optimized] | None = None
-    last_zeros: dict[int, int] = field(default_factory=dict, init=False)  # see `zeros`
-    derived: dict[Any, Any] = field(default_factory=dict)
+    blamed: Blame | None = None  # worked out before the values or the kernels that it needs were dropped
+    last_zeros: dict[int, int] = field(default_factory=dict, init=False)  # what `zeros` has already walked
+    derived: dict[Any, Any] = field(default_factory=dict)  # what `once` remembers
 
     def node(self, id_: int) -> Node:
         if id_ in self.forward.ids:
@@ -102,9 +114,8 @@ class Snapshot:
         shares, key = self.shares[target], ("sums", target)
         if key not in self.derived:
             self.derived[key] = _partial_sums(self, target)
-        return self.derived[key][
-            bisect_left(shares, (-share.node, share.position), key=lambda s: (-s.node, s.position))
-        ]
+        at = bisect_left(shares, (-share.node, share.position), key=lambda one: (-one.node, one.position))
+        return self.derived[key][at]
 
     def op_info(self, id_: int) -> str:
         """`<op>-<n>` for the tape's n-th op. Leaves, and ops that need no gradient, are counted on from there."""

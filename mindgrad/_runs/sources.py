@@ -19,15 +19,19 @@ from mindgrad._runs.graph import Source
 
 _MODULES = frozenset({"mg", "mindgrad", "np", "numpy", "ops", "ms", "F", "P"})
 _SHOWN_LINES = 6
+_COMPARISONS = {ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"}
 
 
 class Site(NamedTuple):
+    """What the expression at one place in the code says about the values that it reads and makes."""
+
     source: Source | None
     target: str | None = None  # the variable that the expression is assigned to
     returned: bool = False
     callee: str | None = None  # None for an operator
     operands: tuple[str | None, ...] = ()  # those that are plain variables
     receiver: str | None = None  # the object of what may be a method call
+    operator: str | None = None  # the op that a comparison or a subscript is written as
 
 
 def site_at(code: CodeType, offset: int) -> Site:
@@ -53,7 +57,10 @@ def _site_at(file: str, code: CodeType, offset: int) -> Site:
             receiver = None if in_module else _variable(function.value) or ""
             return Site(source, target, returned, function.attr, operands, receiver)
         return Site(source, target, returned, _variable(function) or "", operands)
-    return Site(source, target, returned, None, tuple(map(_variable, _operands_of(node))))
+    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        return Site(source, operator="setitem")
+    operands = tuple(map(_variable, _operands_of(node)))
+    return Site(source, target, returned, operands=operands, operator=_operator_of(node))
 
 
 def _node_by_position(statements: Iterable[ast.stmt], code: CodeType, offset: int) -> ast.AST | None:
@@ -91,9 +98,16 @@ def _variable(node: ast.AST) -> str | None:
         return node.id
     if isinstance(node, ast.Attribute) and (owner := _variable(node.value)):
         return node.attr if owner == "self" else f"{owner}.{node.attr}"
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant | ast.Name):
+        return _element(_variable(node.value), ast.unparse(node.slice))
     if isinstance(node, ast.Tuple | ast.List) and node.elts:
         return ", ".join(_variable(element) or "_" for element in node.elts)
     return None
+
+
+def _element(container: str | None, index: str) -> str | None:
+    name = f"{container}[{index}]"
+    return name if container and "," not in name else None  # a comma parts the names of several outputs
 
 
 def _target_of(node: Any) -> str | None:
@@ -106,6 +120,9 @@ def _target_of(node: Any) -> str | None:
         return _variable(parent.target)
     if isinstance(parent, ast.IfExp) and parent.test is not node:
         return _target_of(parent)
+    if isinstance(parent, ast.Dict) and node in parent.values:
+        key = parent.keys[parent.values.index(node)]
+        return _element(_target_of(parent), ast.unparse(key)) if isinstance(key, ast.Constant) else None
     if isinstance(parent, ast.Tuple) and isinstance(assignment := getattr(parent, "parent", None), ast.Assign):
         targets = assignment.targets[0]
         if isinstance(targets, ast.Tuple) and len(targets.elts) == len(parent.elts):
@@ -113,9 +130,17 @@ def _target_of(node: Any) -> str | None:
     return None
 
 
+def _operator_of(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Compare):
+        return _COMPARISONS.get(type(node.ops[0]))
+    return "getitem" if isinstance(node, ast.Subscript) else None
+
+
 def _operands_of(node: ast.AST) -> list[ast.AST]:
     match node:
-        case ast.BinOp(left, _, right) | ast.AugAssign(left, _, right) | ast.Compare(left, _, [right]):
+        case ast.BinOp(left, _, right) | ast.AugAssign(left, _, right):
+            return [left, right]
+        case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:  # `==` does not tell which side ran
             return [left, right]
         case ast.UnaryOp(_, operand) | ast.Subscript(operand) | ast.Attribute(operand):
             return [operand]

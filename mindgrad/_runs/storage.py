@@ -12,10 +12,11 @@ from typing import Any, TypeVar, get_args
 
 import numpy as np
 
-from mindgrad._runs.blame import ELEMENTWISE
+from mindgrad._runs.blame import blame
+from mindgrad._runs.elements import ELEMENTWISE
 from mindgrad._runs.graph import LEAVES, Edge, Graph, Node, Operation, Scope, Source
 from mindgrad._runs.run import Run, Status
-from mindgrad._runs.snapshot import Contribution, Optimized, Slot, Snapshot
+from mindgrad._runs.snapshot import Blame, Contribution, Optimized, Slot, Snapshot
 from mindgrad._runs.values import Array, Held, Statistics, Summary, shrink, whole
 
 FORMAT, VERSION = "mindgrad-run", 1
@@ -50,6 +51,8 @@ def dumps(run: Run) -> str:
         "contributions": [[*share, writer.value(snapshot.altered.get(share))] for share in snapshot.contributions],
         "earlier": [[id_, writer.value(held)] for id_, held in snapshot.earlier.items()],
     }
+    if blamed := blame(snapshot):  # tracing it again would need the kernels, and every value whole
+        document["blame"] = blamed
     return json.dumps(document | writer.tables, separators=(",", ":"), allow_nan=False)
 
 
@@ -169,6 +172,11 @@ class _Reader:
         failed = [node.id for graph in (forward, bprop) for node in graph if not node.outputs]
         _require(failed == ([snapshot.error[0]] if snapshot.error else []), "only a failed op may lack outputs")
         self.backward(snapshot)
+        if "blame" in document:
+            chain, result, cause, cure = self.rows("blame")
+            ids = tuple(_among(range(bprop.ids.stop), id_) for id_ in _a(list, chain))
+            _require(bool(ids and result), "its blame is empty")
+            snapshot.blamed = Blame(ids, _a(str, result), _a(str, cause), _a(str, cure))
         removed = {_among(bprop.ids, id_): _a(str, name) for id_, name in self.rows("removed")}
         snapshot.optimize = lambda _: Optimized(optimized, removed)
         _require(document["status"] in get_args(Status), f"{document['status']!r} is not a status")
@@ -212,7 +220,7 @@ class _Reader:
                 _at(self.operations, record["operation"]) if "operation" in record else None,
                 _among(origins, record["origin"]) if origins else None,
             )
-            _check_fit(graph[id_])
+            _check_fit(graph[id_], reshaped=key == "optimized")
             if "name" in record:
                 graph.names[id_] = _a(str, get("name"))
             if "source" in record:
@@ -227,12 +235,12 @@ class _Reader:
         return graph
 
 
-def _check_fit(node: Node) -> None:
-    """What the analyses take for granted about an op and its operands."""
+def _check_fit(node: Node, reshaped: bool) -> None:
+    """What the analyses take for granted. The passes drop reshapes, so an optimised op's operands need not fit it."""
     operands = [node.graph.held(edge) for edge in node.edges]
     if node.is_leaf:
         _require(len(node.outputs) == 1, f"the leaf {node.id} does not have one value")
-    elif node.op in ELEMENTWISE and node.outputs:
+    elif node.op in ELEMENTWISE and node.outputs and not reshaped:
         shape = node.outputs[0].shape
         fits = len(node.outputs) == 1 and np.broadcast_shapes(shape, *(held.shape for held in operands)) == shape
         chooses = node.op != "where" or (len(operands) == 3 and operands[0].dtype == bool)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mindgrad._core import Tensor
-from mindgrad._runs.graph import Edge, Graph, Node
+from mindgrad._runs.graph import Edge, Graph, Node, signature_of
 from mindgrad._runs.snapshot import Contribution, Slot, Snapshot
 from mindgrad._runs.values import Array, Held, Summary, whole
 from mindgrad._runs.wording import count
@@ -36,6 +36,7 @@ def replay(snapshot: Snapshot, values: Mapping[Edge, Any], grads: Mapping[Edge, 
         slots=[Slot(slot.id, slot.source, snapshot.bprop.held((slot.id, 0))) for slot in snapshot.slots],
         altered=snapshot.altered | altered,
         earlier={},
+        blamed=None,
         reason=f"What if: both tapes were replayed with {what}, along the recorded branch. No variable changed.",
     )
 
@@ -191,7 +192,7 @@ def _ops_of_rule(snapshot: Snapshot, id_: int) -> list[int]:
 
 
 def _run(node: Node, inputs: list[Held]) -> list[Held]:
-    signature = node.operation and node.operation.signature
+    signature = signature_of(node)
     if signature and signature.op.pure and not any(isinstance(held, Summary) for held in inputs):
         try:
             return list(signature.run([held if isinstance(held, Tensor) else Tensor(held) for held in inputs]))

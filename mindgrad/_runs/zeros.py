@@ -81,7 +81,11 @@ def _why_missing(snapshot: Snapshot, node: Node) -> Why:
             "and a plain number carries no gradient back."
         )
         return Why("cut", read.id, message)
-    return Why("unused", node.id, f"{label} gets no gradient because the output does not depend on it.")
+    message = (
+        f"{label} gets no gradient: the output does not depend on it, or only through a copy of its numbers, "
+        "such as .detach().numpy() and mg.tensor make."
+    )
+    return Why("unused", node.id, message)
 
 
 def _is_closed_input(snapshot: Snapshot, user: Node, source: int) -> bool:

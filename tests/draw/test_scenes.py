@@ -50,6 +50,16 @@ def test_cells_fold_under_their_names():
     assert titles(answers, block["opens"].removeprefix("level:")) == ["norm1", "attention", "norm2", "mlp"]
 
 
+def test_the_ops_of_a_composite_fold_under_its_name():
+    def loss(logits):
+        return mg.ops.cross_entropy(mg.tanh(logits), mg.tensor([0, 1])) + mg.std(logits)
+
+    answers = answers_of(run_of(loss, leaf([[1, 2], [4, 3]], "logits")))
+    assert titles(answers) == ["cross_entropy", "std"]
+    norm = mg.nn.LayerNorm((2,))
+    assert {scope.kind for scope in run_of(lambda: norm(leaf([1, 2])).sum()).forward.scopes.values()} == {"LayerNorm"}
+
+
 def tangle():
     rng, values = np.random.default_rng(0), [leaf(n / 50) for n in range(50)]
     for _ in range(600):

@@ -23,6 +23,11 @@ def blamed(run):
         (lambda x: mg.where(x > 0, mg.sqrt(x), 0.0).sum(), [4, 0], ("rule", "sqrt"), "where(ok"),
         (lambda x: mg.where(x > 0, mg.log(x), 0.0).sum(), [4, 0], ("rule", "log"), "where(ok"),
         (lambda x: mg.where(x > 0, mg.sqrt(x), 0.0).sum(), [4, -1], ("forward", "sqrt"), "where(ok"),
+        (mg.log2, 0, ("forward", "log2"), "positive"),
+        (mg.arctanh, 1, ("forward", "arctanh"), "strictly between"),
+        (mg.arccos, 1, ("rule", "arccos"), "infinite at ±1"),
+        (lambda x: (-2.0) ** x, 2, ("rule", "pow"), "base is positive"),
+        (lambda x: x[x > 5].mean(), [1, 2], ("forward", "mean"), "selects nothing"),
         (lambda x: (x * 2).sum(), [1, np.nan], ("forward", "input"), "data"),
         (lambda x: mg.softmax(x + np.full(2, -np.inf))[0], [1, 2], ("forward", "softmax"), "wholly masked"),
     ],
@@ -40,6 +45,64 @@ def test_a_nan_that_is_masked_or_sliced_away_is_not_blamed():
     assert blamed(run_of(lambda: (mg.where(bad > 0, mg.log(bad), mg.sqrt(bad)) + x).sum())) == ("forward", "sqrt")
     assert blamed(run_of(lambda: (mg.concatenate([mg.log(bad), mg.sqrt(bad)])[2:] + x).sum())) == ("forward", "sqrt")
     assert blamed(run_of(lambda: ((mg.log(bad) + mg.sqrt(-bad))[1] + x).sum())) == ("forward", "sqrt")
+
+
+@pytest.mark.parametrize(
+    "second_row",
+    [
+        lambda both: both.sum(1)[1],
+        lambda both: both.T.mean(0)[1],
+        lambda both: (both @ np.ones((2, 2)))[1, 0],
+        lambda both: (np.ones((2, 2)) @ both.T)[0, 1],
+        lambda both: mg.softmax(both)[1, 0],
+        lambda both: mg.cumsum(both, 1)[1, 1],
+        lambda both: mg.pad(both, 1)[2, 1],
+        lambda both: mg.sinh(mg.flip(both))[0, 0],
+    ],
+)
+def test_the_search_follows_elements_and_a_saved_run_keeps_what_it_found(second_row, tmp_path):
+    a = mg.tensor([[-1.0, -1.0], [1.0, 1.0]])  # log spoils the first row, and sqrt the second
+    run = run_of(lambda: second_row(mg.log(a) + mg.sqrt(-a)) + leaf(1.0))
+    run.save(tmp_path / "run.json")
+    assert blamed(run) == blamed(mg.load_run(tmp_path / "run.json")) == ("forward", "sqrt")
+
+
+@pytest.mark.parametrize("largest", [mg.maximum, lambda a, b: mg.stack([a, b]).max()])
+def test_an_infinity_that_a_maximum_passed_over_is_not_blamed(largest):
+    assert blamed(run_of(lambda: largest(mg.log(mg.tensor(0.0)), mg.exp(leaf(1000.0))))) == ("forward", "exp")
+
+
+def test_a_nan_in_a_jit_node_is_explained_from_its_body():
+    f = mg.jit(lambda x: mg.log(x) * 2)
+    run = [run_of(f, leaf(-1.0)) for _ in range(3)][-1]
+    assert run.nan_origin.op == "jit" and "log-0 took the log of −1" in run.diagnose()[0].message
+
+
+def test_a_gradient_that_climbs_from_nothing_has_not_exploded():
+    def fading(h):
+        loss = 0
+        for _ in range(30):
+            h = h * 0.5
+            loss = loss + (h**2).sum()
+        return loss
+
+    assert kinds(run_of(fading, leaf([0.1, 0.2]))) == []
+
+
+def test_layers_are_counted_along_a_path():
+    w, s = leaf(np.eye(2)), mg.sigmoid
+    side_by_side = run_of(lambda: ((w @ w) * 1e-6 + (w @ w) * 1e-3 + w @ w).sum())
+    (finding,) = run_of(lambda x: s(s(s(s(s(s(s(s(s(x))))))))), leaf(0.5)).diagnose()
+    assert kinds(side_by_side) == [] and finding.kind == "vanishing" and "8 layers" in finding.message
+
+
+def test_a_scalar_relu_that_is_off_matters_only_if_it_starves_a_leaf():
+    def pair(a, b):
+        off = mg.relu(-a)
+        return off + mg.relu(b)
+
+    x = leaf(1.0)
+    assert kinds(run_of(pair, x, x)) == [] and kinds(run_of(pair, x, leaf(1.0))) == ["dead"]
 
 
 def test_vanishing_and_exploding_give_the_rate():
@@ -81,6 +144,7 @@ def under_no_grad(x):
         (lambda x: x > 0, "not differentiable", "cut"),
         (lambda x: 1.0, "does not depend on it", None),
         (lambda x: mg.relu(-x), "dead ReLU", "dead"),
+        (lambda x: mg.maximum(-x, 0), "did not choose", "dead"),
         (lambda x: mg.tanh(x * 30), "saturated", "vanishing"),
         (lambda x: mg.sigmoid(x * 8), "saturated", "vanishing"),
         (lambda x: mg.floor(x), "not differentiable", None),

@@ -80,6 +80,50 @@ def test_names_come_from_assignments_and_from_uses():
         run["h", 5]
 
 
+def names(run):
+    return [(node.name, node.op) for node in run.forward.nodes if node.name]
+
+
+def test_elements_of_dicts_and_lists_have_names():
+    with mg.record() as recording:
+        params = {"w": mg.tensor(1.0, requires_grad=True)}
+        biases, xs, hs = [leaf(2.0)], mg.ones(2), [None]
+        hs[0] = params["w"] * xs[1] + biases[0]
+        hs[0].backward()
+    assert {name for name, _ in names(recording.runs[-1])} == {"params['w']", "biases[0]", "xs", "hs[0]"}
+    assert "params['w']" in recording.history[0].gradients
+
+
+def test_no_name_lands_on_another_value():
+    def squares(v):
+        return [v * v, v * 2, v * 3]
+
+    def outer(v):
+        return (lambda: mg.exp(v.sum()))()
+
+    with mg.record() as recording:
+        x, low = leaf([1.0, 2.0], "x"), 1.5
+        terms = squares((low < x) * x)
+        total = sum(terms)
+        largest, _ = mg.topk(total, 1)
+        buffer = mg.zeros(2)
+        buffer[0] = largest[0] * 2
+        loss = outer(buffer)
+        loss.backward()
+    run = recording.runs[-1]
+    assert run["low"].value == 1.5 and run["loss"].op == "exp" and "terms" not in run
+    assert [op for name, op in names(run) if name == "total"] == ["add"] and run["total"].value.tolist() == [0, 14]
+    assert run["largest"].name == "largest" and all(op != "constant" for name, op in names(run) if name == "buffer")
+
+
+def test_a_run_takes_numpy_ids_and_refuses_other_keys():
+    run = fork()
+    assert run[np.int64(0)] == run["a"] and "a" in run and ("a", 1) not in run and 999 not in run
+    for wrong in (lambda: run[1.5], lambda: list(run), lambda: run.compare(3)):
+        with pytest.raises(TypeError):
+            wrong()
+
+
 def test_grad_shows_its_argument_as_an_input_and_does_not_misname_the_output():
     def f(x):
         return x * x
@@ -96,7 +140,7 @@ def test_each_order_is_a_run_that_knows_its_parent():
     with mg.record() as recording:
         mg.grad(mg.grad(mg.sin))(1.0)
     inner, outer = recording.runs
-    assert inner.parent is outer and outer.parent is None
+    assert inner.parent is outer and outer.parent is None and outer.reason.startswith("First run")
     assert "in_backward" in next(node for node in outer.forward.nodes if node.op == "cos").tags
 
 
@@ -122,6 +166,11 @@ def test_the_reason_names_the_first_change(change, words):
 def test_the_reason_tells_of_longer_tapes_hooks_direct_runs_and_eager_jit():
     run_of(mg.sin, leaf(1.0))
     assert "had 1 op, now 2: exp is new" in run_of(lambda x: mg.exp(mg.sin(x)), leaf(1.0)).reason
+    longer = run_of(lambda x: mg.exp(mg.cos(mg.sin(x))), leaf(1.0)).reason
+    assert "op 1 was exp, now cos" in longer and "had 2 ops, now 3" in longer
+    run_of(lambda x: x * x, leaf(1.0))
+    assert "read 1 input with a gradient, now 2" in run_of(lambda x: x * leaf(2.0), leaf(1.0)).reason
+    run_of(lambda x: mg.exp(mg.sin(x)), leaf(1.0))
     hooked = leaf(1.0, "x")
     hooked.register_hook(lambda g: g)
     assert "x had 0 hooks, now 1" in run_of(lambda x: mg.exp(mg.sin(x)), hooked).reason

@@ -28,6 +28,12 @@ def test_a_round_trip_keeps_everything(tmp_path):
     np.testing.assert_array_equal(loaded[HOSTILE].value, run[HOSTILE].value)
 
 
+def test_a_run_whose_optimised_tape_dropped_a_reshape_loads(tmp_path):
+    run = run_of(lambda x: mg.stack([mg.tensor(0.0), mg.exp(x)]).max(), leaf(1.0, "x"))
+    run.save(tmp_path / "a.json")
+    assert mg.load_run(tmp_path / "a.json")["x"].grad == pytest.approx(np.e)
+
+
 def test_large_values_are_saved_as_statistics(tmp_path):
     run_of(lambda x: x.sum(), leaf(np.full((400, 400), 2.0), "x")).save(tmp_path / "a.json")
     node = mg.load_run(tmp_path / "a.json")["x"]
