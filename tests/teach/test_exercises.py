@@ -1,6 +1,7 @@
 """Every solution runs. Each check passes its solution, and fails both the blank and a plausible wrong answer."""
 
 import importlib
+import sys
 from pathlib import Path
 
 import nbformat
@@ -53,7 +54,19 @@ def test_every_check_belongs_to_an_exercise(lesson):
 def test_a_crash_in_an_answer_becomes_an_assertion_with_its_cause():
     with pytest.raises(AssertionError, match="raised ZeroDivisionError") as caught:
         mg.teach.checks.lesson01.central_difference(lambda f, x, h: 1 / 0)
-    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    cause = caught.value.__cause__
+    assert isinstance(cause, ZeroDivisionError) and cause.__traceback__.tb_frame.f_code.co_filename == __file__
+
+
+def test_what_an_answer_prints_is_shown_only_if_it_is_wrong(capsys):
+    def answer(run):
+        return lambda f, x, h: print("here", file=sys.stderr) or (f(x + h) - f(x - h)) / (run * h)
+
+    mg.teach.checks.lesson01.central_difference(answer(2))
+    assert capsys.readouterr() == ("✓ That is right.\n", "")
+    with pytest.raises(AssertionError, match="2h apart"):
+        mg.teach.checks.lesson01.central_difference(answer(1))
+    assert capsys.readouterr().out == "here\n"
 
 
 def test_the_statuses_that_are_marked_right_are_what_the_engine_does():

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
+import io
 import textwrap
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stderr, redirect_stdout
+from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -19,24 +22,41 @@ _BLANK = "This is not answered yet: replace each ... with your code, and run tha
 def exercise(check: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(check)
     def marked(*answer: Any) -> None:
-        try:
-            with np.errstate(all="ignore"):
-                check(*answer)
-        except AssertionError as error:
-            hint = str(error)
-        except Exception as error:
-            if not isinstance(error, NotImplementedError) and "ellipsis" not in str(error).lower():
-                raise AssertionError(f"Your answer raised {type(error).__name__}: {error}") from error
-            hint = _BLANK
-        else:
-            print("✓ That is right.")
-            return
-        # Raised afresh, as the check's own lines may hold the answer. A notebook shows the hint and no traceback.
-        failure = AssertionError(hint)
-        vars(failure)["_render_traceback_"] = functools.partial(textwrap.wrap, f"✗ {hint}", 100)
-        raise failure
+        # Otter fails a right answer that prints, and nbgrader one that warns, so only a wrong one is heard.
+        chatter = io.StringIO()
+        with redirect_stdout(chatter), redirect_stderr(chatter), np.errstate(all="ignore"):
+            failure = _failure_of(check, answer)
+        if failure:
+            print(chatter.getvalue(), end="")
+            raise failure
+        print("✓ That is right.")
 
     return marked
+
+
+def _failure_of(check: Callable[..., None], answer: tuple[Any, ...]) -> AssertionError | None:
+    """Made afresh, as a traceback through the check's own lines may give the answer away."""
+    try:
+        check(*answer)
+    except AssertionError as error:
+        hint = str(error)
+    except Exception as error:
+        if not isinstance(error, NotImplementedError) and "ellipsis" not in str(error).lower():
+            crash = AssertionError(f"Your answer raised {type(error).__name__}: {error}")
+            crash.__cause__ = error.with_traceback(_past_the_checks(error.__traceback__))
+            return crash
+        hint = _BLANK
+    else:
+        return None
+    failure = AssertionError(hint)  # of which a notebook shows the hint alone
+    vars(failure)["_render_traceback_"] = functools.partial(textwrap.wrap, f"✗ {hint}", 100)
+    return failure
+
+
+def _past_the_checks(traceback: TracebackType | None) -> TracebackType | None:
+    while traceback and traceback.tb_frame.f_globals.get("__package__") == __package__:
+        traceback = traceback.tb_next
+    return traceback
 
 
 def require(condition: Any, hint: str) -> None:
