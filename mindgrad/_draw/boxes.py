@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from mindgrad._draw.layout import BAND_TITLE, Layout, Rectangle, Sketch, along, inside, lay_out
+from mindgrad._draw.layout import BAND_TITLE, Layout, Point, Rectangle, Sketch, along, arrowhead, inside, lay_out
 
 Json = dict[str, Any]
 
@@ -49,7 +49,9 @@ class Box:
         )
         head += 16 * ("opens" in self.extra)
         room = max(_NUMBER, _ELEMENT * self.elements)
-        lines = [head + (room + 4 * bool(head)) * (self.numbers == "inline")]
+        if self.numbers == "inline":
+            head += room + 4 if head else room
+        lines = [head]
         if self.detail:
             lines.append(text_width(self.detail, 11))
         if self.numbers == "pair":
@@ -98,6 +100,9 @@ def scene_of(boxes: list[Box], edges: list[tuple[int, int]], frames: dict[str, J
     def placed(rectangle: Rectangle) -> Json:
         return {"x": rectangle[0] - left, "y": rectangle[1] - top, "w": rectangle[2], "h": rectangle[3]}
 
+    def flat(points: list[Point]) -> list[float]:
+        return [round(v, 1) for x, y in points for v in (x - left, y - top)]
+
     def described(box: Box, label: Rectangle | None) -> Json:
         texts = {
             key: text for key in ("title", "subtitle", "detail", "caption", "stacked") if (text := getattr(box, key))
@@ -112,7 +117,7 @@ def scene_of(boxes: list[Box], edges: list[tuple[int, int]], frames: dict[str, J
             described(box, label) | placed(at) for box, at, label in zip(boxes, layout.boxes, labels, strict=True)
         ],
         "edges": [
-            {"from": source, "to": target, "points": [round(v, 1) for x, y in points for v in (x - left, y - top)]}
+            {"from": source, "to": target, "points": flat(points), "head": flat(arrowhead(points))}
             for (source, target), points in zip(edges, layout.edges, strict=True)
         ],
         "frames": [

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from mindgrad._draw.boxes import text_width
-from mindgrad._draw.picture import EDGE, FAINT, GRADIENT, LINE, PAPER, VALUE, Line, Picture, Rectangle, Shape, Text
 from mindgrad._draw.plots import Plot
+from mindgrad._draw.shapes import FAINT, PAPER, ROLE_COLORS, Line, Picture, Rectangle, Shape, Text, backdrop, moved
 from mindgrad._runs.wording import byte_size, number, printable, shortened
 
 _WIDTH, _HEIGHT = 340, 250
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 322, 44, 206
 _BAR = 15
-_COLORS = {"value": VALUE, "gradient": GRADIENT, "other": EDGE}
 
 
 def with_charts(picture: Picture, plots: Sequence[Plot]) -> Picture:
     """The picture with the plots in a row below it, on one card."""
     width = max(picture.width, _WIDTH * len(plots))
     height = picture.height + max([_HEIGHT, *(_TOP + _BAR * len(plot.labels) + 8 for plot in plots)])
-    shapes = [Rectangle(0.5, 0.5, width - 1, height - 1, PAPER, LINE, 8), *picture.shapes[1:]]
+    shapes = [backdrop(width, height), *picture.shapes[1:]]
     for place, plot in enumerate(plots):
         drawn = [Text(14, 24, printable(plot.title), bold=True), *(_bars(plot) if plot.labels else _curves(plot))]
-        shapes += [replace(shape, x=shape.x + _WIDTH * place, y=shape.y + picture.height) for shape in drawn]
+        shapes += moved(drawn, _WIDTH * place, picture.height)
     return Picture(width, height, picture.description, shapes)
 
 
@@ -64,7 +62,7 @@ def _curves(plot: Plot) -> Iterator[Shape]:
         yield Text(at, _BOTTOM + 15, words, FAINT, 11, anchor="middle")
     key = float(_LEFT)
     for one in plot.series:
-        color, points = _COLORS[one.role], list(zip(one.xs, one.ys, strict=True))
+        color, points = ROLE_COLORS[one.role], list(zip(one.xs, one.ys, strict=True))
         for (left, bottom), (width, height) in zip(points, one.extents, strict=False):
             top = y(bottom + height)
             yield Rectangle(x(left), top, x(left + width) - x(left), max(y(bottom) - top, 1), color, PAPER, 0)
@@ -84,5 +82,5 @@ def _bars(plot: Plot) -> Iterator[Shape]:
         y = _TOP + _BAR * row
         yield Text(14, y, printable(shortened(label, 22)), size=11)
         if not math.isnan(length(value)):
-            yield Rectangle(150, y - 8, length(value), 9, _COLORS[series.role], radius=2)
+            yield Rectangle(150, y - 8, length(value), 9, ROLE_COLORS[series.role], radius=2)
         yield Text(_RIGHT, y, number(value), FAINT, 11, anchor="end")

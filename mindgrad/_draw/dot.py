@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import graphviz
 
-from mindgrad._draw.picture import EDGE, VALUE, VALUE_WASH
+from mindgrad._draw.shapes import EDGE, VALUE, VALUE_WASH
 from mindgrad._runs.graph import Node
 from mindgrad._runs.snapshot import Snapshot
-from mindgrad._runs.wording import brief, printable
+from mindgrad._runs.wording import brief, printable, shape_text
 
 
 def dot_of(snapshot: Snapshot) -> str:
@@ -22,7 +22,7 @@ def dot_of(snapshot: Snapshot) -> str:
                 slot = {"style": "rounded,filled", "fillcolor": VALUE_WASH, "color": VALUE} if node.op == "slot" else {}
                 cluster.node(str(node.id), _label(snapshot, node), **slot)
                 for edge in node.edges:
-                    cluster.edge(str(edge[0]), str(node.id), "×".join(map(str, graph.held(edge).shape)))
+                    cluster.edge(str(edge[0]), str(node.id), shape_text(graph.held(edge).shape))
     return dot.source
 
 

@@ -11,6 +11,7 @@ from mindgrad._draw.answers import Answers
 from mindgrad._draw.dot import dot_of
 from mindgrad._draw.page import page_of
 from mindgrad._draw.picture import picture_of
+from mindgrad._draw.shapes import Picture
 from mindgrad._draw.svg import svg_of
 from mindgrad._runs.capture import collector_paused
 from mindgrad._runs.storage import dumps
@@ -22,10 +23,10 @@ if TYPE_CHECKING:
 FORMATS = ("html", "svg", "png", "pdf", "dot", "json")
 
 
-def format_of(path: str | os.PathLike[str]) -> str:
+def format_of(path: str | os.PathLike[str], allowed: Sequence[str] = FORMATS) -> str:
     format_ = Path(path).suffix.lower().removeprefix(".")
-    if format_ not in FORMATS:
-        raise ValueError(f"save: {os.fspath(path)!r} must end in one of .{', .'.join(FORMATS)}")
+    if format_ not in allowed:
+        raise ValueError(f"save: {os.fspath(path)!r} must end in one of .{', .'.join(allowed)}")
     return format_
 
 
@@ -44,8 +45,12 @@ def exported(run: Run, format_: str, history: Callable[[], Sequence[Moment]] = t
         if format_ == "html":
             return page_of(answers).encode()
         picture = picture_of(answers)
+    return picture_file(picture, format_)
+
+
+def picture_file(picture: Picture, format_: str) -> bytes:
     if format_ == "svg":
         return svg_of(picture).encode()
-    from mindgrad._draw.figures import rendered  # matplotlib takes a while to load
+    from mindgrad._draw.printing import printed  # matplotlib takes a while to load
 
-    return rendered(picture, format_)
+    return printed(picture, format_)

@@ -1,29 +1,25 @@
-"""What matplotlib draws: the plots that users take away, and the picture as PNG or PDF."""
+"""The plots that users take away, as matplotlib figures."""
 
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import font_manager, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import FancyBboxPatch, PathPatch
-from matplotlib.path import Path
 
 from mindgrad._draw import plots
 from mindgrad._draw.inspector import slice_of
-from mindgrad._draw.picture import EDGE, GRADIENT, VALUE, Line, Picture, Rectangle
 from mindgrad._draw.plots import Plot
+from mindgrad._draw.shapes import EDGE, ROLE_COLORS
 from mindgrad._runs import cost, what_if
 from mindgrad._runs.graph import Node
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.values import whole
 from mindgrad._runs.wording import byte_size, duration, printable
 
-_COLORS = {"value": VALUE, "gradient": GRADIENT, "other": EDGE}
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -71,7 +67,7 @@ def _plain(text: str) -> str:
 
 def _draw(axes: Axes, plot: Plot) -> None:
     for index, series in enumerate(plot.series):
-        color = _COLORS[series.role]
+        color = ROLE_COLORS[series.role]
         if plot.style == "bars":
             axes.barh(series.xs, np.nan_to_num(series.ys, posinf=0), color=color)
             axes.set_yticks(series.xs, [_plain(label) for label in plot.labels])
@@ -110,39 +106,9 @@ def _tensor_figure(node: Node) -> Figure:
         plane = slice_of(array, 0).astype(np.float64)
         reach = float(np.abs(plane[np.isfinite(plane)]).max(initial=0)) or 1.0
         figure.colorbar(above.imshow(plane, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto"))
-        above.set_title(_plain(f"{role} of {node.name or node.op}" + ", first slice" * (array.ndim > 2)))
+        above.set_title(_plain(f"{role} of {node.name or node.op}{', first slice' if array.ndim > 2 else ''}"))
         if plot := plots.histogram(array, "", "value" if role == "value" else "gradient"):
             _draw(below, plot)
         else:
             below.set_axis_off()
     return figure
-
-
-def rendered(picture: Picture, format_: str) -> bytes:
-    """One unit of the picture is one point."""
-    figure = Figure(figsize=(picture.width / 72, picture.height / 72))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, picture.width), ylim=(picture.height, 0))
-    axes.set_axis_off()
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    fonts = [name for name in ("Arial", "Liberation Sans", "Helvetica") if name in installed][:1]
-    scale = 1 if fonts else 0.88  # matplotlib's own font is wider than the boxes were sized for
-    for order, shape in enumerate(picture.shapes):
-        if isinstance(shape, Rectangle):
-            style, dashes = f"round,pad=0,rounding_size={shape.radius}", "--" if shape.dashed else "-"
-            box = FancyBboxPatch((shape.x, shape.y), shape.width, shape.height, style, fc=shape.fill, ec=shape.stroke)
-            box.set(linestyle=dashes, zorder=order)
-            axes.add_artist(box)
-        elif isinstance(shape, Line):
-            points = np.reshape(shape.points, (-1, 2)) + np.array([shape.x, shape.y])
-            codes = [Path.MOVETO] + [Path.CURVE4 if shape.curved else Path.LINETO] * (len(points) - 1)
-            axes.add_artist(PathPatch(Path(points, codes), fill=False, ec=shape.color, zorder=order))
-        else:
-            align = {"start": "left", "middle": "center", "end": "right"}[shape.anchor]
-            text = axes.text(shape.x, shape.y, shape.text, color=shape.color, ha=align, parse_math=False, usetex=False)
-            text.set(size=shape.size * scale, weight="bold" if shape.bold else "normal", zorder=order)
-            text.set_fontfamily([*fonts, "DejaVu Sans"])
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format=format_, dpi=144)
-    return buffer.getvalue()

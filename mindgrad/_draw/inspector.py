@@ -54,8 +54,8 @@ def _side(title: str, role: Literal["value", "gradient"], held: Held, index: int
     if known and size > 1:
         words = ("rms", "mean", "min", "max")
         facts = [[word, number(value)] for word, value in zip(words, known[:4], strict=True)] + facts
-        facts += [["zeros", f"{known.zeros:,} of {size:,}"]] * bool(known.zeros)
-        facts += [["NaN or inf", f"{known.nonfinite:,} of {size:,}"]] * bool(known.nonfinite)
+        counts = {"zeros": known.zeros, "NaN or inf": known.nonfinite}
+        facts += [[word, f"{amount:,} of {size:,}"] for word, amount in counts.items() if amount]
     side: Json = {"title": title, "role": role, "facts": facts}
     if array is not None:
         plot = histogram(array, "", role)

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mindgrad._draw.boxes import Box
-from mindgrad._runs.formulas import Formulas
+from mindgrad._draw.levels import levels
+from mindgrad._runs.formulas import RESULT_FIRST, Formulas
 from mindgrad._runs.graph import Edge, Graph, Node, body_of
 from mindgrad._runs.snapshot import Snapshot
-from mindgrad._runs.wording import brief, printable, shortened
+from mindgrad._runs.wording import brief, printable, shape_text, shortened
 
 _NAME = 24
 _MOST_ALIASES = 16
-_MARKS = {"hook": "hook", "no_grad": "no_grad", "implicit": "implicit"}
+_MARKS = {"hook": "hook", "no_grad": "no_grad", "implicit": "implicit", "in_backward": "inner bprop"}
 
 
 class Role(NamedTuple):
@@ -28,20 +29,31 @@ def forward_box(snapshot: Snapshot, node: Node) -> Box:
     if node.is_leaf and node.dtype.kind == "O":
         return Box("constant", node.id, name, numbers="none")
     if node.op == "constant":
-        return Box("constant", node.id, name, shape=shape_of(node) if node.dtype.kind == "f" else "")
+        subtitle = "" if name else _purpose_of(snapshot, node)
+        return Box("constant", node.id, name, subtitle, shape=shape_of(node) if node.dtype.kind == "f" else "")
     numbers = "pair" if "recorded" in node.tags else "inline"
     if node.is_leaf:
-        subtitle = "" if name else "random" if "random" in node.tags else snapshot.op_info(node.id)
+        subtitle = "" if name else snapshot.op_info(node.id) + (" (random)" if "random" in node.tags else "")
         box = Box("input", node.id, name, subtitle, numbers=numbers, shape=shape_of(node))
     else:
         subtitle = printable(shortened(snapshot.op_info(node.id), _NAME))
         if node.op == "powi" and node.operation:
             subtitle += f" (**{printable(node.operation.attributes.get('n', '?'))})"
         box = Box("op", node.id, name, subtitle, numbers=numbers, shape=shape_of(node))
-    box.detail = " · ".join(
-        [word for tag, word in _MARKS.items() if tag in node.tags] + ["custom rule"] * (node.op == "bprop")
-    )
+    marks = [word for tag, word in _MARKS.items() if tag in node.tags]
+    if node.op == "bprop":
+        marks.append("custom rule")
+    elif len(node.outputs) > 1 and node.op not in RESULT_FIRST:
+        marks.append(f"first of {len(node.outputs):,} outputs")
+    box.detail = " · ".join(marks)
     return _with_body(box, node)
+
+
+def _purpose_of(snapshot: Snapshot, constant: Node) -> str:
+    """`x[2:]` hands `slice` its start as a tensor, which nobody wrote down as one."""
+    at, forward = levels(snapshot).at.get(constant.id), snapshot.forward
+    sliced = at is not None and forward.ops[forward.op_ids[at]] in ("slice", "unslice")
+    return "start" if sliced and constant.dtype.kind == "i" else ""
 
 
 class BpropLabels:
@@ -63,9 +75,12 @@ class BpropLabels:
             return Box("constant", node.id, extra={} if node.shape else {"fixed": brief(node.outputs[0])})
         if node.op == "slot":
             source = self.snapshot.filled_from.get(members[0])
-            unnamed = source is None or (self.snapshot.forward.ops[source[0]] == "constant" and not node.name)
-            name = "" if unnamed or source is None else _short(self.formulas.symbol(source), _NAME - 6)
-            return Box("slot", node.id, name, shape=shape_of(node) if node.dtype.kind == "f" else "")
+            box = Box("slot", node.id, shape=shape_of(node) if node.dtype.kind == "f" else "")
+            if source and self.snapshot.forward.ops[source[0]] == "constant" and not node.name:
+                box.subtitle = _purpose_of(self.snapshot, self.snapshot.forward[source[0]])
+            elif source:
+                box.title = _short(self.formulas.symbol(source), _NAME - 6)
+            return box
         role = role_of(self.snapshot, members[-1])
         if node.op == "input":
             passed = f"= {self.gradient(role)}" if role and role.also else ""
@@ -78,30 +93,32 @@ class BpropLabels:
         return _with_body(box, node)
 
     def show_outflow(self, box: Box, origins: list[int]) -> None:
-        """Put on a folded box the gradient that leaves it: towards earlier ops if any, else towards a leaf."""
-        snapshot, inside = self.snapshot, set(origins)
-        leaving = [
-            (snapshot.forward.ops[target[0]] == "input", origin, target, share)
-            for origin in origins[:64]
-            for share in snapshot.rules.get(origin, [])
-            if (target := snapshot.forward.inputs[origin][share.position])[0] not in inside
-        ]
+        """Put on a folded box a gradient that leaves it: one that it made, and towards an op rather than a leaf."""
+        snapshot, forward, inside = self.snapshot, self.snapshot.forward, set(origins)
+        leaving = []
+        for origin in origins[:64]:
+            for share in snapshot.rules.get(origin, []):
+                target = forward.inputs[origin][share.position]
+                if target[0] in inside:
+                    continue
+                whole = (box.role != "rule" or share == snapshot.shares[target][-1]) and target in snapshot.holders
+                shown = (snapshot.holders[target] if whole else share.value)[0]
+                handed_on = box.role == "rule" and snapshot.bprop[shown].origin != origin
+                rank = handed_on, forward.ops[target[0]] == "input", origin
+                leaving.append((rank, shown, Role(target, "" if whole else " +=")))
         if not leaving:
             box.numbers = "none"
             return
-        _, _, target, share = min(leaving, key=lambda row: row[:2])
-        whole = (box.role != "rule" or share == snapshot.shares[target][-1]) and target in snapshot.holders
-        box.node, box.numbers = (snapshot.holders[target] if whole else share.value)[0], "below"
-        box.caption = self.gradient(Role(target, "" if whole else " +="))
-        box.shape = shape_of(snapshot.forward[target[0]])
+        _, box.node, role = min(leaving, key=lambda row: row[0])
+        box.numbers, box.caption, box.shape = "below", self.gradient(role), shape_of(forward[role.edge[0]])
 
 
 def shape_of(node: Node) -> str:
-    shape = node.outputs[0].shape if node.outputs else ()
-    return "×".join(map(str, shape)) if len(shape) != 1 else f"({shape[0]},)"
+    return shape_text(node.outputs[0].shape) if node.outputs else ""
 
 
 def role_of(snapshot: Snapshot, id_: int) -> Role | None:
+    """Which gradient a bprop node holds, if any."""
     forward, origin = snapshot.forward, snapshot.bprop[id_].origin
     assert origin is not None
     wholes, part, pending = list[Edge](), None, [origin]
@@ -110,20 +127,25 @@ def role_of(snapshot: Snapshot, id_: int) -> Role | None:
         shares = snapshot.rules.get(node, [])[:_MOST_ALIASES]
         for share in shares:
             target = forward.inputs[node][share.position]
-            if snapshot.holders.get(target, (None,))[0] == id_:
+            if _is_of(snapshot.holders.get(target), id_):
                 wholes.append(target)
                 pending.append(target[0])
             elif share.value[0] == id_:
                 part = part or Role(target, " +=")
-            elif node == origin and (snapshot.sum_after(share) or (None,))[0] == id_:
+            elif node == origin and _is_of(snapshot.sum_after(share), id_):
                 part = Role(target, " so far")
-    wholes += [(origin, 0)] * (snapshot.holders.get((origin, 0), (None,))[0] == id_)  # what a hook returned
+    if _is_of(snapshot.holders.get((origin, 0)), id_):
+        wholes.append((origin, 0))  # what a hook returned
     if not wholes:
         return part
     # `add` passes one value along as several gradients, and those of leaves are the ones that people look for.
     first, *others = sorted(wholes, key=lambda edge: (edge[0] in forward.names, edge), reverse=True)
     sought = [edge for edge in others if edge[0] in forward.names or forward.ops[edge[0]] == "input"]
     return Role(first, also=tuple(sorted(sought, key=lambda edge: forward.ops[edge[0]] != "input")[:2]))
+
+
+def _is_of(edge: Edge | None, id_: int) -> bool:
+    return edge is not None and edge[0] == id_
 
 
 def _with_body(box: Box, node: Node) -> Box:

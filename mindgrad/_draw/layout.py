@@ -173,6 +173,16 @@ def along(curve: list[Point], samples: int = 16) -> list[Point]:
     return points
 
 
+def arrowhead(curve: Sequence[Point]) -> list[Point]:
+    """Its three points, along the direction in which the curve ends."""
+    (before_x, before_y), (x, y) = curve[-2:]
+    angle = math.atan2(y - before_y, x - before_x) if (x, y) != (before_x, before_y) else math.pi / 2
+    cos, sin = math.cos(angle), math.sin(angle)
+    return [
+        (x - back * cos - side * sin, y - back * sin + side * cos) for back, side in ((4.5, 3), (0.5, 0), (4.5, -3))
+    ]
+
+
 def inside(point: Point, box: Rectangle, margin: float = 0) -> bool:
     return (
         box[0] - margin < point[0] < box[0] + box[2] + margin and box[1] - margin < point[1] < box[1] + box[3] + margin

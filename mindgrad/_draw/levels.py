@@ -9,8 +9,9 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from mindgrad._runs.folds import Group, Item, outline, start_of
+from mindgrad._runs.graph import FUNCTION
 from mindgrad._runs.snapshot import Snapshot
-from mindgrad._runs.wording import count, shortened
+from mindgrad._runs.wording import count, printable, shortened
 
 ROOT = "0"
 _FLAT_OPS = 12  # this many are shown unfolded
@@ -82,29 +83,36 @@ def levels(snapshot: Snapshot) -> Levels:
     return snapshot.once(Levels)
 
 
+def opening(key: str, group: Group) -> dict[str, object]:
+    """What the front end needs of a folded group: the level that a click opens, and the ops that it stands for."""
+    return {"opens": f"level:{key}.0" if group.kind == "loop" else f"level:{key}", "span": [group.start, group.stop]}
+
+
 def title_of(group: Group) -> str:
     if group.scope:
         name, kind = group.scope.name, group.scope.kind
-        return shortened(f"{kind} {name}" if name.isdigit() else name, 22)
+        return printable(shortened(f"{kind} {name}" if name.isdigit() else name, 22))
     return f"loop ×{len(group.items):,}" if group.kind == "loop" else f"ops {group.start:,}–{group.stop - 1:,}"
 
 
 def detail_of(group: Group, snapshot: Snapshot) -> str:
     """What is inside, in a few words."""
     if group.scope:
-        kind = group.scope.kind.partition(":")[0]
-        return ("" if kind in (*title_of(group).split(), "part") else f"{shortened(kind, 20)} · ") + count(
-            len(group), "op"
-        )
+        kind, ops = group.scope.kind.partition(":")[0], count(len(group), "op")
+        return ops if kind in (*title_of(group).split(), "part", FUNCTION) else f"{shortened(kind, 20)} · {ops}"
     if group.kind != "loop":
         return count(len(group), "op")
     body, forward = group.items[0], snapshot.forward
     assert isinstance(body, Group)
-    words = [
-        forward.ops[forward.op_ids[item]] if isinstance(item, int) else item.scope.kind if item.scope else item.kind
-        for item in body.items[:8]
-    ]
-    text = ", ".join(words)
+
+    def word(item: Item) -> str:
+        if isinstance(item, int):
+            return forward.ops[forward.op_ids[item]]
+        if item.scope:
+            return item.scope.name if item.scope.kind == FUNCTION else item.scope.kind
+        return item.kind
+
+    text = ", ".join(map(word, body.items[:8]))
     return text if len(text) <= 28 else f"{count(len(body), 'op')} each"
 
 
@@ -128,13 +136,13 @@ def _units(top: Group, key: str) -> list[Unit]:
 
 
 def _is_model(item: Item, top: Group, alone: bool) -> bool:
+    """Whether a Cell is the bulk of its level, so that to leave it shut would show next to nothing."""
     assert isinstance(item, Group)
-    if item.scope and item.scope.kind == "part":
+    if item.scope and item.scope.kind in ("part", FUNCTION):
         return False
     has_layers = any(isinstance(inner, Group) for inner in item.items)
-    return (4 if alone and has_layers else 2) * len(item) > len(top) and (
-        has_layers or len(item) <= _ROOMY_UNITS or len(item) == len(top)
-    )
+    bulk = len(item) / len(top) > (0.25 if alone and has_layers else 0.5)
+    return bulk and (has_layers or len(item) <= _ROOMY_UNITS or len(item) == len(top))
 
 
 def _opened(unit: Unit, framed: bool) -> list[Unit]:

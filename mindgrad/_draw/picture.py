@@ -4,60 +4,42 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from mindgrad._draw.answers import Answers
 from mindgrad._draw.boxes import SPARK_HEIGHT, Json, text_width
 from mindgrad._draw.levels import ROOT
+from mindgrad._draw.shapes import (
+    BAD,
+    BAD_WASH,
+    EDGE,
+    FAINT,
+    GRADIENT,
+    INK,
+    LINE,
+    PAPER,
+    VALUE,
+    VALUE_WASH,
+    WASH,
+    Line,
+    Picture,
+    Rectangle,
+    Shape,
+    Text,
+    arrow,
+    backdrop,
+    moved,
+)
 from mindgrad._runs.wording import count, shortened
 
-INK, FAINT, LINE, EDGE, PAPER, WASH = "#1d2430", "#5d6775", "#d5dae1", "#8b95a3", "#ffffff", "#f4f6f8"
-VALUE, VALUE_WASH, GRADIENT, BAD, BAD_WASH = "#0b5fb0", "#eaf3fc", "#a84a00", "#b3174f", "#fdeef3"
 _PADDING, _MAP_WIDTH, _ROW = 14, 290, 22
 
 
-@dataclass(frozen=True)
-class Rectangle:
-    x: float
-    y: float
-    width: float
-    height: float
-    fill: str
-    stroke: str = "none"
-    radius: float = 6
-    dashed: bool = False
-
-
-@dataclass(frozen=True)
-class Text:
-    x: float
-    y: float  # of the baseline
-    text: str
-    color: str = INK
-    size: int = 12
-    bold: bool = False
-    anchor: Literal["start", "middle", "end"] = "start"
-
-
-@dataclass(frozen=True)
-class Line:
-    """Points as x, y, x, y, … that are joined by straight lines, or by cubic pieces if `curved`."""
-
-    x: float
-    y: float
-    points: tuple[float, ...]
-    color: str = LINE
-    curved: bool = False
-
-
-Shape = Rectangle | Text | Line
-
-
-class Picture(NamedTuple):
+class _Pane(NamedTuple):
+    title: str
     width: int
-    height: int
-    description: str
+    height: float
     shapes: list[Shape]
 
 
@@ -65,53 +47,47 @@ def picture_of(answers: Answers, first_pane: str = "Forward", concealed: Collect
     """With `concealed` nodes, nothing is drawn that would give their gradients away."""
     run = answers["run"] | ({"backward": False, "findings": []} if concealed else {})
     level = answers[f"level:{ROOT if run['focus'] is None else answers.levels.home(run['focus'])}"]
-    panes = [
-        (
-            first_pane,
-            level["forward"]["width"],
-            level["forward"]["height"],
-            list(_scene(answers, level["forward"], concealed)),
-        )
-    ]
+
+    def graph_pane(title: str, scene: Json) -> _Pane:
+        return _Pane(title, scene["width"], scene["height"], list(_scene(answers, scene, concealed)))
+
+    panes = [graph_pane(first_pane, level["forward"])]
     if run["backward"]:
         rows = list(_slots(level))
-        panes.append(("Replacement map", _MAP_WIDTH, max(shape.y for shape in rows) + _PADDING, rows))
-        panes.append(
-            ("Bprop", level["bprop"]["width"], level["bprop"]["height"], list(_scene(answers, level["bprop"])))
-        )
-    widths = [max(width + 2 * _PADDING, 200 if run["backward"] else 680) for _, width, _, _ in panes]
-    width = sum(widths)
+        panes.append(_Pane("Replacement map", _MAP_WIDTH, max(shape.y for shape in rows) + _PADDING, rows))
+        panes.append(graph_pane("Bprop", level["bprop"]))
+    widths = [max(pane.width + 2 * _PADDING, 200 if run["backward"] else 680) for pane in panes]
+    width, facts = sum(widths), f"{'failed' if run['error'] else run['status']} · {run['facts']}"
 
-    status = "failed" if run["error"] else run["status"]
-    facts = f"{status} · {run['facts']}"
-    room = int((width - text_width(facts, 12) - 4 * _PADDING) / 7.4)
-    shapes: list[Shape] = [
-        Text(_PADDING, 25, shortened(run["title"], room), size=13, bold=True),
-        Text(width - _PADDING, 25, facts, BAD if run["error"] else FAINT, anchor="end"),
-    ]
-    notes = [(run["reason"], FAINT), *((f"{f['kind']}: {f['message']}", BAD) for f in run["findings"])]
-    top = 25
-    for words, color in notes + [(run["error"], BAD)] * bool(run["error"]):
-        for line in textwrap.wrap(words, int((width - 2 * _PADDING) / 6), max_lines=4):
-            top += 17
-            shapes.append(Text(_PADDING, top, line, color))
-    top += 12
-    height = int(top + 34 + max(pane[2] for pane in panes) + 26)
+    shapes = list(_header(run, facts, width))
+    top = shapes[-1].y + 12
+    bottom = int(top + 34 + max(pane.height for pane in panes))
     shapes.append(Line(0, top, (0, 0, width, 0)))
     left = 0
-    for (title, inner, _, drawn), outer in zip(panes, widths, strict=True):
-        shapes.append(Text(left + _PADDING, top + 21, title, bold=True))
-        shapes += [Line(left, top, (0, 0, 0, height - top - 26))] * bool(left)
-        shapes += [replace(shape, x=shape.x + left + (outer - inner) // 2, y=shape.y + top + 30) for shape in drawn]
+    for pane, outer in zip(panes, widths, strict=True):
+        shapes.append(Text(left + _PADDING, top + 21, pane.title, bold=True))
+        if left:
+            shapes.append(Line(left, top, (0, 0, 0, bottom - top)))
+        shapes += moved(pane.shapes, left + (outer - pane.width) // 2, top + 30)
         left += outer
     shapes += [
-        Line(0, height - 26, (0, 0, width, 0)),
-        Text(_PADDING, height - 9, "value", VALUE, 11),
-        Text(_PADDING + 42, height - 9, "∇ gradient", GRADIENT, 11),
-        Text(_PADDING + 112, height - 9, "± root mean square of a tensor", FAINT, 11),
+        Line(0, bottom, (0, 0, width, 0)),
+        Text(_PADDING, bottom + 17, "value", VALUE, 11),
+        Text(_PADDING + 42, bottom + 17, "∇ gradient", GRADIENT, 11),
+        Text(_PADDING + 112, bottom + 17, "± root mean square of a tensor", FAINT, 11),
     ]
-    card = Rectangle(0.5, 0.5, width - 1, height - 1, PAPER, LINE, 8)
-    return Picture(width, height, f"{run['title']}: {facts}", [card, *shapes])
+    return Picture(width, bottom + 26, f"{run['title']}: {facts}", [backdrop(width, bottom + 26), *shapes])
+
+
+def _header(run: Json, facts: str, width: int) -> Iterator[Shape]:
+    y, room = 25, int((width - text_width(facts, 12) - 4 * _PADDING) / 7.4)
+    yield Text(_PADDING, y, shortened(run["title"], room), size=13, bold=True)
+    yield Text(width - _PADDING, y, facts, BAD if run["error"] else FAINT, anchor="end")
+    alarms = [f"{finding['kind']}: {finding['message']}" for finding in run["findings"]] + [run["error"] or ""]
+    for words, color in [(run["reason"], FAINT), *((alarm, BAD) for alarm in alarms)]:
+        for line in textwrap.wrap(words, int((width - 2 * _PADDING) / 6), max_lines=4):
+            y += 17
+            yield Text(_PADDING, y, line, color)
 
 
 def _scene(answers: Answers, scene: Json, concealed: Collection[int] = ()) -> Iterator[Shape]:
@@ -119,13 +95,12 @@ def _scene(answers: Answers, scene: Json, concealed: Collection[int] = ()) -> It
         yield Rectangle(frame["x"], frame["y"], frame["w"], frame["h"], WASH, radius=8)
         yield Text(frame["x"] + 8, frame["y"] + 14, frame["title"], FAINT, 11)
     for edge in scene["edges"]:
-        yield Line(0, 0, tuple(edge["points"]), EDGE, curved=True)
-        yield Line(edge["points"][-2], edge["points"][-1], (-3, -4.5, 0, -0.5, 3, -4.5), EDGE)
+        yield from arrow(edge["points"], edge["head"])
     for box in scene["boxes"]:
         card = {} if box["node"] is None else answers[f"card:{box['node']}"]
         box = box | {"spark": None} if concealed else box
         card = card | {"grad": "?", "badGrad": False} if box["node"] in concealed else card
-        yield from (replace(shape, x=shape.x + box["x"], y=shape.y + box["y"]) for shape in _box(box, card))
+        yield from moved(_box(box, card), box["x"], box["y"])
         if shape := box.get("shape"):
             yield Text(shape["x"], shape["y"] + 10, shape["text"], FAINT, 11)
 
@@ -195,11 +170,13 @@ def _slots(level: Json) -> Iterator[Shape]:
         yield Text(0, y, row["title"], bold=True)
         yield Text(value_x, y, row["count"], FAINT, anchor="end")
         yield Text(_MAP_WIDTH, y, row["bytes"], FAINT, 11, anchor="end")
-    more = level["moreSlots"]
-    notes = [f"and {more:,} more slots"] * bool(more) + ["No rule needs a forward value."] * (not level["slotCount"])
+    notes = [] if level["slotCount"] else ["No rule needs a forward value."]
+    if level["moreSlots"]:
+        notes.append(f"and {level['moreSlots']:,} more slots")
     if level["freedCount"]:
         names, more = ", ".join(item["label"] for item in level["freed"]), level["freedCount"] - len(level["freed"])
-        names += (f" and {more:,} more" if names else count(more, "result")) * bool(more)
+        if more:
+            names += f" and {more:,} more" if names else count(more, "result")
         notes += textwrap.wrap(f"Freed, as no rule needs them ({level['freedBytes']}): {names}", 52)
     for index, note in enumerate(notes):
         yield Text(0, y + 26 + 15 * index, note, FAINT, 11)

@@ -14,7 +14,7 @@ from mindgrad._runs import cost, flow
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.values import Array
 from mindgrad._runs.what_if import Sweep
-from mindgrad._runs.wording import printable, shortened
+from mindgrad._runs.wording import number, printable, shortened
 
 if TYPE_CHECKING:
     from mindgrad._runs.recording import Moment
@@ -36,7 +36,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
-    """Lines, a histogram, a map of blocks, or a bar for each of `labels`."""
+    """Lines, a histogram, a map of blocks, or a bar for each of `labels`. A histogram's two mark its ends."""
 
     title: str
     x_label: str
@@ -93,19 +93,41 @@ def flow_plots(snapshot: Snapshot) -> list[Plot]:
 def training_plots(history: Sequence[Moment]) -> list[Plot]:
     if len(history) < 2:
         return []
-    history = history[:: len(history) // _MOST_POINTS + 1]
-    losses, names = [moment.loss for moment in history], list(history[-1].gradients)
-    if len(names) > _MOST_CURVES:
-        names = [name for name in names if not name.endswith("bias")] or names
-    names = [names[round(index)] for index in np.linspace(0, len(names) - 1, min(len(names), _MOST_CURVES))]
+    strands = [strand[:: len(history) // _MOST_POINTS + 1] for strand in _strands(history)]
+    losses = [
+        Series(
+            f"runs {strand[0].number:,}, {strand[1].number:,}, …" if len(strands) > 1 else "loss",
+            [moment.number for moment in strand],
+            [moment.loss for moment in strand],
+        )
+        for strand in strands
+    ]
+    plots = [Plot("Loss over training", "run", losses, log=not any(moment.loss <= 0 for moment in history))]
+    latest = max(strands, key=lambda strand: strand[-1].number)
     gradients = [
         Series(name, [m.number for m in moments], [m.gradients[name] for m in moments], "gradient")
-        for name in names
-        if len(moments := [moment for moment in history if name in moment.gradients]) > 1
+        for name in _few_of(list(latest[-1].gradients))
+        if len(moments := [moment for moment in latest if name in moment.gradients]) > 1
     ]
-    log = not any(loss <= 0 for loss in losses)
-    plots = [Plot("Loss over training", "run", [Series("loss", [m.number for m in history], losses)], log=log)]
-    return plots + [Plot("Gradient size over training", "run", gradients, log=True)] * bool(gradients)
+    if gradients:
+        plots.append(Plot("Gradient size over training", "run", gradients, log=True))
+    return plots
+
+
+def _strands(history: Sequence[Moment]) -> list[Sequence[Moment]]:
+    """A loop may take turns between losses, as a GAN's does. The leaves that each reaches tell them apart."""
+    strands: dict[frozenset[str], list[Moment]] = {}
+    for moment in history:
+        strands.setdefault(frozenset(moment.gradients), []).append(moment)
+    recur = all(len(strand) > len(history) // _MOST_POINTS + 1 for strand in strands.values())
+    return list(strands.values()) if recur and len(strands) <= _MOST_CURVES else [history]
+
+
+def _few_of(names: list[str]) -> list[str]:
+    """Evenly from the first leaf to the last, and weights rather than biases."""
+    if len(names) > _MOST_CURVES:
+        names = [name for name in names if "bias" not in name] or names
+    return [names[round(index)] for index in np.linspace(0, len(names) - 1, min(len(names), _MOST_CURVES))]
 
 
 def memory_plot(memory: cost.Memory) -> Plot:
@@ -132,7 +154,8 @@ def time_plots(snapshot: Snapshot) -> list[Plot]:
         sums, slowest = [sum(seconds for seconds, _ in totals[op]) for op in ops], [max(totals[op])[1] for op in ops]
         series = Series(title, range(len(ops)), sums, "value" if title == "forward" else "gradient", slowest)
         labels = [op + (f" ×{len(totals[op]):,}" if len(totals[op]) > 1 else "") for op in ops]
-        plots += [Plot(f"Kernel time, {title}", "", [series], "bars", unit="seconds", labels=labels)] * bool(ops)
+        if ops:
+            plots.append(Plot(f"Kernel time, {title}", "", [series], "bars", unit="seconds", labels=labels))
     return plots
 
 
@@ -153,4 +176,10 @@ def histogram(array: Array, title: str, role: Literal["value", "gradient"]) -> P
     bins = min(24, finite.size // 2)
     counts = np.bincount(np.minimum(((finite - low) / (high - low) * bins).astype(int), bins - 1), minlength=bins)
     centres = low + (np.arange(bins) + 0.5) * ((high - low) / bins)
-    return Plot(title, "", [Series(title, centres.tolist(), counts.tolist(), role)], "histogram")
+    return Plot(
+        title,
+        "",
+        [Series(title, centres.tolist(), counts.tolist(), role)],
+        "histogram",
+        labels=[number(low), number(high)],
+    )

@@ -19,7 +19,7 @@ from mindgrad._runs.graph import Graph, Node
 from mindgrad._runs.paths import paths_from
 from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.what_if import can_replay
-from mindgrad._runs.wording import brief, byte_size, count, number, printable, spelled
+from mindgrad._runs.wording import brief, byte_size, count, number, printable, shape_text, spelled
 from mindgrad._runs.zeros import why_zero
 
 if TYPE_CHECKING:
@@ -47,10 +47,8 @@ def _elided(words: Sequence[str], joint: str) -> str:
 
 
 def paths_report(snapshot: Snapshot, id_: int) -> Json:
-    found, symbol = (
-        paths_from(snapshot, id_, _MOST_PATHS if len(snapshot.forward) < 2000 else 4),
-        Formulas(snapshot).symbol,
-    )
+    found = paths_from(snapshot, id_, _MOST_PATHS if len(snapshot.forward) < 2000 else 4)
+    symbol = Formulas(snapshot).symbol
     name, grad = symbol((id_, 0)), snapshot.forward.grads.get((id_, 0))
     if not found.paths:
         why = why_zero(snapshot, id_)
@@ -150,7 +148,7 @@ def check_report(snapshot: Snapshot) -> Json:
 
 def _rule_name(snapshot: Snapshot, node: Node) -> str:
     custom = node.op == "bprop" and node.graph[node.inputs[0]].name
-    return f"{custom} at " * bool(custom) + snapshot.place(node.id)
+    return f"{custom} at {snapshot.place(node.id)}" if custom else snapshot.place(node.id)
 
 
 def cost_report(snapshot: Snapshot) -> Json:
@@ -213,7 +211,7 @@ def _tape_row(snapshot: Snapshot, graph: Graph, id_: int, fates: dict[int, str])
         node.name or "" if node.origin is None else snapshot.op_info(node.origin),
         node.op if node.origin is not None else snapshot.op_info(id_),
         _elided([str(source) for source in node.inputs], ", "),
-        "" if len(node.outputs) != 1 else "×".join(map(str, node.shape)) or "scalar",
+        "" if len(node.outputs) != 1 else shape_text(node.shape) or "scalar",
         ", ".join(map(brief, node.outputs[:3])),
         operation.tier if operation else "",
         f"{operation.hits:,}" if operation else "",

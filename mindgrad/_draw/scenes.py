@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mindgrad._draw.boxes import Box, Json, scene_of
 from mindgrad._draw.labels import BpropLabels, forward_box, shape_of
-from mindgrad._draw.levels import ROOT, Unit, detail_of, levels, title_of
+from mindgrad._draw.levels import ROOT, Unit, detail_of, levels, opening, title_of
 from mindgrad._runs.flow import loop_profile
 from mindgrad._runs.folds import Group, start_of, stop_of
 from mindgrad._runs.graph import FUNCTION, NO_TAGS, Graph, Node
@@ -49,7 +49,7 @@ def forward_scene(snapshot: Snapshot, key: str) -> Json:
             part = _Part(forward_box(snapshot, graph[ids[0]]), ids)
         if unit.frame:
             part.box.frame = str(unit.frame.start)
-            frames[part.box.frame] = {"title": printable(title_of(unit.frame))}
+            frames[part.box.frame] = {"title": title_of(unit.frame)}
         parts.append(part)
     if key == ROOT:
         unused = [id_ for id_ in graph.ids if id_ not in plan.at][: 2 * _MOST_LEAVES]
@@ -88,10 +88,10 @@ def backward_scene(snapshot: Snapshot, graph: Graph, key: str) -> Json:
             frames[str(origin)] = {"title": f"rule of {printable(snapshot.op_info(origin))}", "node": origin}
             parts += [_Part(labels.box(graph[id_], frame), [id_]) for id_ in ids]
         else:
-            extra = {"span": [unit.item, unit.item + 1], "selects": origin} | (
-                {"opens": f"rule:{origin}"} if raw else {}
-            )
-            box = Box("rule", ids[-1], printable(snapshot.op_info(origin)), count(len(ids), "op"), extra=extra)
+            box = Box("rule", ids[-1], printable(snapshot.op_info(origin)), f"· {count(len(ids), 'op')}")
+            box.extra = {"span": [unit.item, unit.item + 1], "selects": origin}
+            if raw:
+                box.extra["opens"] = f"rule:{origin}"
             labels.show_outflow(box, [origin])
             parts.append(_Part(box, ids, lambda source, user: graph.ops[source - graph.first] != "constant"))
     if not parts and key == ROOT:
@@ -116,60 +116,78 @@ def _assemble(
     box_of: Callable[[Node], Box],
     repeats: Callable[[int], bool],
 ) -> Json:
-    """Adds the values that come from outside. One that many ops share is drawn again beside each, or dot would knot."""
-    owner = {id_: index for index, part in enumerate(parts) for id_ in part.ids}
-    inputs, first = graph.inputs, graph.first
-    sources: list[dict[int, int]] = []
-    for index, part in enumerate(parts):
-        read = {source: id_ for id_ in part.ids for source, _ in inputs[id_ - first] if owner.get(source) != index}
-        sources.append({source: id_ for source, id_ in read.items() if source in owner or part.shows(source, id_)})
-    uses = Counter(source for read in sources for source in read)
+    """Adds the values that come from outside the parts, and the edges.
 
+    A leaf that many ops share is drawn again beside each, or dot would knot; `repeats` says how many uses are many.
+    """
+    owner = {id_: index for index, part in enumerate(parts) for id_ in part.ids}
+    reads = [_read_by(graph, part, index, owner) for index, part in enumerate(parts)]
+    uses = Counter(source for read in reads for source in read)
     boxes: list[Box] = []
-    edges: dict[tuple[int, int], None] = {}
-    place: dict[int, int] = {}
+    edges: list[tuple[int, int]] = []
+    places: list[int] = []  # of the parts, among the boxes
     drawn: dict[object, int] = {}
-    pending = []
-    for index, (part, read) in enumerate(zip(parts, sources, strict=True)):
-        outer = [source for source in read if source not in owner]
-        outer.sort(key=lambda source: (graph[source].is_leaf, "recorded" not in graph[source].tags))
-        hidden = outer[_MOST_LEAVES - 1 :] if len(outer) > _MOST_LEAVES else []
-        slots = [source for source in outer if graph[source].op == "slot"] if part.box.role == "rule" else []
-        if len(slots) > 1:
-            outer, hidden = [source for source in outer if source not in slots][:_MOST_LEAVES], []
-        leaves = []
-        for source in sorted(outer[: len(outer) - len(hidden)], key=list(read).index):
-            node = graph[source]
-            repeated = node.is_leaf and repeats(uses[source]) and not (graph.first and node.op == "input")
-            copy = (source, part.box.frame or index) if repeated else source
+    for index, (part, read) in enumerate(zip(parts, reads, strict=True)):
+        shown, rest = _beside(graph, part.box, [source for source in read if source not in owner])
+        feeders = []
+        for node in shown:
+            is_seed = graph is not snapshot.forward and node.op == "input"
+            repeated = node.is_leaf and repeats(uses[node.id]) and not is_seed
+            copy = (node.id, part.box.frame or index) if repeated else node.id
             if copy not in drawn:
-                box = box_of(node)
-                box.role = box.role if node.is_leaf else "port"
-                box.extra.pop("opens", None)
-                box.frame, box.shape = part.box.frame, "" if source in slots else box.shape
-                if not boxes and source == outer[0] and box.role in ("input", "port") and len(read) == 1:
+                box = _outer_box(box_of(node), node, part.box)
+                if not boxes and box.role in ("input", "port") and len(read) == 1:
                     box.extra["heads"] = True
                 drawn[copy] = len(boxes)
                 boxes.append(box)
-            leaves.append(drawn[copy])
-        if hidden:
-            leaves.append(len(boxes))
-            names = ", ".join(graph.names.get(source, "an unnamed value") for source in hidden[:4])
-            words = printable(names) if len(names) <= 12 and len(hidden) <= 4 else f"{len(hidden):,} more"
-            boxes.append(Box("more", None, subtitle=words, numbers="none", frame=part.box.frame))
-        if len(slots) > 1:
-            leaves.append(len(boxes))
-            boxes.append(Box("slot", slots[0], subtitle=f"{len(slots)} slots", numbers="none", extra={"stands": slots}))
-        place[index] = len(boxes)
+            feeders.append(drawn[copy])
+        if rest:
+            feeders.append(len(boxes))
+            boxes.append(rest)
+        places.append(len(boxes))
         boxes.append(part.box)
-        edges.update(dict.fromkeys((leaf, place[index]) for leaf in leaves))
-        pending += [(owner[source], index) for source in read if source in owner]
-    edges.update(dict.fromkeys((place[source], place[target]) for source, target in pending))
+        edges += [(feeder, places[-1]) for feeder in feeders]
+    edges += [
+        (places[owner[source]], places[at]) for at, read in enumerate(reads) for source in read if source in owner
+    ]
     for box in boxes:
         outputs = snapshot.node(box.node).outputs if box.node is not None else ()
         if outputs and is_short_vector(outputs[0].shape):
             box.elements = outputs[0].shape[0] if outputs[0].dtype.kind != "b" else 1
-    return scene_of(boxes, list(edges), frames)
+    return scene_of(boxes, list(dict.fromkeys(edges)), frames)
+
+
+def _read_by(graph: Graph, part: _Part, index: int, owner: dict[int, int]) -> list[int]:
+    """The values that enter a part and are to be drawn, in the order in which it reads them."""
+    inputs, first = graph.inputs, graph.first
+    read = {source: id_ for id_ in part.ids for source, _ in inputs[id_ - first] if owner.get(source) != index}
+    return [source for source, user in read.items() if source in owner or part.shows(source, user)]
+
+
+def _beside(graph: Graph, box: Box, sources: list[int]) -> tuple[list[Node], Box | None]:
+    """Which of a box's outer values get boxes of their own, and one box for the rest."""
+    ranked = sorted((graph[source] for source in sources), key=lambda node: (node.is_leaf, "recorded" not in node.tags))
+    slots = [node.id for node in ranked if node.op == "slot"]
+    if box.role == "rule" and len(slots) > 1:
+        shown = [node for node in ranked if node.op != "slot"][:_MOST_LEAVES]
+        rest = Box("slot", slots[0], subtitle=f"{len(slots)} slots", numbers="none", extra={"stands": slots})
+    elif len(ranked) > _MOST_LEAVES:
+        shown, hidden = ranked[: _MOST_LEAVES - 1], ranked[_MOST_LEAVES - 1 :]
+        names = ", ".join(node.name or "an unnamed value" for node in hidden[:4])
+        words = printable(names) if len(names) <= 12 and len(hidden) <= 4 else f"{len(hidden):,} more"
+        rest = Box("more", None, subtitle=words, numbers="none", frame=box.frame)
+    else:
+        shown, rest = ranked, None
+    return sorted(shown, key=lambda node: sources.index(node.id)), rest
+
+
+def _outer_box(box: Box, node: Node, reader: Box) -> Box:
+    """An op from another level becomes a port, which does not open."""
+    box.role, box.frame = box.role if node.is_leaf else "port", reader.frame
+    box.extra.pop("opens", None)
+    if node.op == "slot" and reader.role == "rule":
+        box.shape = ""
+    return box
 
 
 def _is_index(graph: Graph, id_: int) -> bool:
@@ -179,16 +197,15 @@ def _is_index(graph: Graph, id_: int) -> bool:
 def _group_box(snapshot: Snapshot, unit: Unit, last: int | None) -> Box:
     group = unit.item
     assert isinstance(group, Group)
-    extra: Json = {"opens": f"level:{unit.key}" + ".0" * (group.kind == "loop"), "span": [group.start, group.stop]}
-    box = Box(group.kind, last, printable(title_of(group)), detail=printable(detail_of(group, snapshot)), extra=extra)
-    box.numbers = "none"
+    detail = printable(detail_of(group, snapshot))
+    box = Box(group.kind, last, title_of(group), detail=detail, numbers="none", extra=opening(unit.key, group))
     if last is not None and not (group.scope and group.scope.kind == "part"):
         box.numbers = "pair"
         name = snapshot.forward.names.get(last, "")
-        box.shape, box.subtitle = shape_of(snapshot.forward[last]), printable(f"→ {name}") * (0 < len(name) <= 8)
+        box.shape, box.subtitle = shape_of(snapshot.forward[last]), printable(f"→ {name}") if 0 < len(name) <= 8 else ""
         profile = loop_profile(snapshot, group, 40) if group.kind == "loop" and len(group.items) >= 8 else None
         if profile:
-            extra["spark"] = _spark(profile.sizes)
+            box.extra["spark"] = _spark(profile.sizes)
     return box
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xml.etree import ElementTree
 
-from mindgrad._draw.picture import Line, Picture, Rectangle
+from mindgrad._draw.shapes import Line, Picture, Rectangle
 
 FONTS = "Helvetica, Arial, Liberation Sans, sans-serif"
 

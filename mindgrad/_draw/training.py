@@ -49,5 +49,7 @@ def fit_plots(
     plots = [Plot("Loss", "step", curves, log=not any(y <= 0 for curve in curves for y in curve.ys))]
     if accuracy := by_epoch("val_accuracy", "validation"):
         plots.append(Plot("Validation accuracy", "step", accuracy))
-    bars = Series("gradient", range(len(sizes)), list(sizes.values()), "gradient")
-    return plots + [Plot("Gradient size of each weight", "", [bars], "bars", True, labels=list(sizes))] * bool(sizes)
+    if sizes:
+        bars = Series("gradient", range(len(sizes)), list(sizes.values()), "gradient")
+        plots.append(Plot("Gradient size of each weight", "", [bars], "bars", log=True, labels=list(sizes)))
+    return plots

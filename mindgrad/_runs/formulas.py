@@ -11,7 +11,7 @@ import numpy as np
 from mindgrad._runs.graph import Edge, Graph, Node
 from mindgrad._runs.snapshot import Contribution, Snapshot
 from mindgrad._runs.values import Held, whole
-from mindgrad._runs.wording import shortened, spelled
+from mindgrad._runs.wording import capped, shortened, spelled
 
 _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(6)
 _INFIX = {
@@ -29,6 +29,7 @@ _INFIX = {
 }
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+RESULT_FIRST = ("max_pool2d", "normalize")  # their other outputs are indices or statistics, which a name does not mean
 _MOST_OPS = 24  # in one formula; deeper terms are left as "…"
 _MOST_TERMS = 6
 
@@ -69,8 +70,7 @@ class Formulas:
             return parts[port]
         if not name and forward.ops[id_] == "constant" and math.prod(forward.held(edge).shape) <= 4:
             return spelled(forward.held(edge))
-        # Some ops return indices or statistics after their result, and the result is what the name means.
-        several = outputs > 1 and (port > 0 or forward.ops[id_] not in ("max_pool2d", "normalize"))
+        several = outputs > 1 and (port > 0 or forward.ops[id_] not in RESULT_FIRST)
         op, _, position = self.snapshot.op_info(id_).rpartition("-")
         return shortened(name or op + position.translate(_LOWERED), 32) + (f"[{port}]" if several else "")
 
@@ -142,9 +142,12 @@ class Formulas:
         if edge in snapshot.roots and not shares:
             equations.append(Equation(f"∂L/∂{name}", "=", "", "", spelled(grad), f"the seed: L is {name}{hooked}"))
         elif len(shares) > 1 or hooked or node.is_leaf:
-            terms = [_number(snapshot.given(share)).within(_ATOM) for share in shares[:_MOST_TERMS]]
-            numbers = " + ".join(terms + ["…"] * (len(shares) > _MOST_TERMS)) if len(shares) > 1 else ""
-            note = f"one term for each of {len(shares):,} uses{hooked}" if numbers else hooked.removeprefix(", then ")
+            terms = [_number(snapshot.given(share)) for share in shares[: _MOST_TERMS + 1]]
+            numbers, note = terms[0].text if terms and hooked else "", ""
+            if len(shares) > 1:
+                numbers = " + ".join(capped([term.within(_ATOM) for term in terms], _MOST_TERMS))
+                note = f"one term for each of {len(shares):,} uses"
+            numbers = f"hook({numbers})" if hooked else numbers
             equations.append(_equation(f"∂L/∂{name}", "=", "", numbers, spelled(grad), note))
         if (earlier := snapshot.earlier.get(node.id)) is not None:
             before, now = whole(earlier), whole(grad)
@@ -215,7 +218,7 @@ def _apply(node: Node, terms: list[_Term]) -> _Term:
             return term
     if op == "call" and terms:
         return _Term(f"{terms[0].text}({', '.join(term.text for term in terms[1:])})")
-    arguments = [term.text for term in terms[:_MOST_TERMS]] + ["…"] * (len(terms) > _MOST_TERMS)
+    arguments = capped([term.text for term in terms], _MOST_TERMS)
     if op in ("reshape", "broadcast_to", "sum_to", "cast", "transpose"):
         arguments += attributes.values()
     return _Term(f"{op}({', '.join(arguments)})")

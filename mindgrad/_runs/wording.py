@@ -65,7 +65,7 @@ def spelled(held: Held | None, limit: int = 6) -> str:
     if held is None or (array is None and not held.shape):
         return f"[{brief(held)}]"
     if array is None or array.size > limit or not array.size:
-        return f"[{'×'.join(map(str, held.shape))} {brief(held)}]"
+        return f"[{shape_text(held.shape)} {brief(held)}]"
     if not array.ndim:
         return number(array.item())
     return f"[{', '.join(spelled(array[row, ...]) for row in range(len(array)))}]"
@@ -93,6 +93,15 @@ def duration(seconds: float) -> str:
 def printable(text: str) -> str:
     """Control characters and lone surrogates, which XML and UTF-8 cannot carry, as visible escapes."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def capped(words: list[str], limit: int) -> list[str]:
+    return words if len(words) <= limit else [*words[:limit], "…"]
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    """A vector's length is written as a tuple, so that it is not taken for a value. A scalar has no text."""
+    return f"({shape[0]},)" if len(shape) == 1 else "×".join(map(str, shape))
 
 
 def shortened(text: str, limit: int) -> str:

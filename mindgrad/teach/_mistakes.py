@@ -12,6 +12,7 @@ from mindgrad._runs.values import Array, whole
 from mindgrad._runs.what_if import apply_rule
 from mindgrad.teach._questions import MOST_USES, Working
 
+_MOST_TERMS = 256  # among which a missed one is looked for
 Mistake = tuple[str, Array, str]  # its kind, the answer that it leads to, and what to tell the learner
 
 
@@ -85,9 +86,11 @@ def _mistakes(working: Working, truth: Array, terms: list[Array]) -> Iterator[Mi
 
 
 def _missed_paths(working: Working, truth: Array, terms: list[Array]) -> Iterator[Mistake]:
+    if len(terms) > _MOST_TERMS:
+        return
     uses = range(len(terms))
     # With many uses there are too many subsets: try forgetting one, and remembering only one.
-    counts = range(1, len(terms)) if len(terms) <= MOST_USES else (1, len(terms) - 1)[: 2 * (len(terms) <= 256)]
+    counts = range(1, len(terms)) if len(terms) <= MOST_USES else (1, len(terms) - 1)
     for missed in (subset for count in counts for subset in combinations(uses, count)):
         users = dict.fromkeys(working.shares[at].node for at in missed)
         where = " and ".join(working.equation(working.snapshot.forward[id_]) for id_ in list(users)[:3])

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 import mindgrad
-from mindgrad._draw.svg import svg_of
+from mindgrad._draw.export import format_of, picture_file
 from mindgrad._runs.recording import record
 from mindgrad._runs.run import Run
 from mindgrad.teach._quiz import Quiz
@@ -48,13 +48,8 @@ class Problem:
 
     def save(self, path: str | os.PathLike[str], key: bool = False) -> None:
         """Write the worksheet, or with `key` its worked answers, as one A4 page of .pdf, .svg or .png."""
-        from mindgrad._draw.figures import rendered  # matplotlib takes a while to load
-
-        format_ = Path(path).suffix.lower().removeprefix(".")
-        if format_ not in ("pdf", "svg", "png"):
-            raise ValueError(f"save: {os.fspath(path)!r} must end in .pdf, .svg or .png")
-        page = worksheet(self.run._snapshot, str(self.seed), key)
-        Path(path).write_bytes(svg_of(page).encode() if format_ == "svg" else rendered(page, format_))
+        format_ = format_of(path, ("pdf", "svg", "png"))
+        Path(path).write_bytes(picture_file(worksheet(self.run._snapshot, str(self.seed), key), format_))
 
     def __repr__(self) -> str:
         return self.source

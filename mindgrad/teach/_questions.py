@@ -91,7 +91,8 @@ class Working:
             values |= {self._formulas.symbol(edge): whole(forward.held(edge)) for edge in (*user.edges, *results)}
             grads |= {f"d{self._formulas.symbol(edge)}": whole(forward.grads.get(edge)) for edge in results}
         uses = [self.equation(user) for user in users[:MOST_USES]]
-        uses += [f"{len(users) - MOST_USES:,} more"] * (len(users) > MOST_USES)
+        if len(users) > MOST_USES:
+            uses.append(f"{len(users) - MOST_USES:,} more")
         typed = {
             name: value
             for name, value in (grads | values).items()
@@ -111,7 +112,8 @@ class Working:
         """The formula, then for scalars the numbers in it, then the result."""
         terms = [self._term(share)[1] for share in self.shares[:MOST_USES]]
         scalars = not any(self.snapshot.forward[share.node].shape for share in self.shares) and not self.node.shape
-        steps = [self.formula(), *[self._joined(terms)] * scalars, spelled(self.node.grad, MOST_ELEMENTS)]
+        result = spelled(self.node.grad, MOST_ELEMENTS)
+        steps = [self.formula(), self._joined(terms), result] if scalars else [self.formula(), result]
         return " = ".join([f"∂L/∂{self.name}", *dict.fromkeys(steps)])
 
     def _term(self, share: Contribution) -> tuple[str, str]:
@@ -122,7 +124,8 @@ class Working:
         return equations[at].symbols.replace("′", ""), equations[at].numbers or equations[at].result
 
     def _joined(self, terms: list[str]) -> str:
-        first, *rest = terms + ["…"] * (len(self.shares) > MOST_USES)
+        first, *rest = [*terms, "…"] if len(self.shares) > MOST_USES else terms
         text = " + ".join([first, *(f"({term})" if term.startswith("−") else term for term in rest)])
-        text += " + the seed" * ((self.node.id, 0) in self.snapshot.roots)
+        if (self.node.id, 0) in self.snapshot.roots:
+            text += " + the seed"
         return f"hook({text})" if "hook" in self.node.tags else text

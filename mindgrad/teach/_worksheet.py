@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
-from mindgrad._draw.layout import Sketch, lay_out
-from mindgrad._draw.picture import (
+from mindgrad._draw.layout import Sketch, arrowhead, lay_out
+from mindgrad._draw.shapes import (
     EDGE,
     FAINT,
     GRADIENT,
     INK,
-    LINE,
     PAPER,
     VALUE,
     WASH,
@@ -22,6 +21,9 @@ from mindgrad._draw.picture import (
     Rectangle,
     Shape,
     Text,
+    arrow,
+    backdrop,
+    moved,
 )
 from mindgrad._runs.graph import Node
 from mindgrad._runs.snapshot import Snapshot
@@ -49,7 +51,7 @@ def worksheet(snapshot: Snapshot, seed: str, key: bool) -> Picture:
     if any(node.shape for node in snapshot.forward.nodes):
         shapes.append(Text(right, 90, "@ is the matrix product; · is entry by entry", FAINT, 10, anchor="end"))
     graph, width, height = _graph(snapshot, key)
-    shapes += [replace(shape, x=shape.x + (_WIDTH - width) / 2, y=shape.y + _GRAPH_TOP) for shape in graph]
+    shapes += moved(graph, (_WIDTH - width) / 2, _GRAPH_TOP)
 
     ids, top = askable(snapshot), _GRAPH_TOP + height + 26
     pitch = min(48, (_HEIGHT - 36 - top) / len(ids))
@@ -67,7 +69,7 @@ def quiz_picture(quiz: Quiz) -> Picture:
     lines = ["Quiz. Run this cell in Jupyter to answer it.", *textwrap.wrap(printable(repr(quiz)), 90, max_lines=8)]
     height = 20 * len(lines) + 18
     texts = [Text(14, 24 + 20 * row, line, size=13, bold=not row) for row, line in enumerate(lines)]
-    return Picture(640, height, lines[0], [Rectangle(0.5, 0.5, 639, height - 1, PAPER, LINE, 8), *texts])
+    return Picture(640, height, lines[0], [backdrop(640, height), *texts])
 
 
 def _graph(snapshot: Snapshot, key: bool) -> tuple[list[Shape], float, float]:
@@ -78,13 +80,12 @@ def _graph(snapshot: Snapshot, key: bool) -> tuple[list[Shape], float, float]:
     layout = lay_out(Sketch((size,) * len(nodes), edges))
     shapes: list[Shape] = []
     for points in layout.edges:
-        shapes.append(Line(0, 0, tuple(at for point in points for at in point), EDGE, curved=True))
-        shapes.append(Line(*points[-1], (-3, -4.5, 0, -0.5, 3, -4.5), EDGE))
+        shapes += arrow([*chain(*points)], [*chain(*arrowhead(points))])
     equation = Working(snapshot, nodes[0].id).equation
     for node, (x, y, _, _) in zip(nodes, layout.boxes, strict=True):
         title = str(node.name) if node.is_leaf else equation(node)
         box = _box(node, title, size, value=key or node.is_leaf, grad=key or node == nodes[-1])
-        shapes += [replace(shape, x=shape.x + x, y=shape.y + y) for shape in box]
+        shapes += moved(box, x, y)
     return shapes, max(x + w for x, _, w, _ in layout.boxes), max(y + h for _, y, _, h in layout.boxes)
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import anywidget
 
 from mindgrad._draw import assets
-from mindgrad._draw.picture import Picture
+from mindgrad._draw.shapes import Picture
 from mindgrad._draw.svg import svg_of
 
 

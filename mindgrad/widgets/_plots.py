@@ -9,8 +9,8 @@ import traitlets
 
 from mindgrad._draw import assets
 from mindgrad._draw.charts import with_charts
-from mindgrad._draw.picture import Picture
 from mindgrad._draw.plots import Plot
+from mindgrad._draw.shapes import Picture
 from mindgrad.widgets._pictured import Pictured
 
 

@@ -9,7 +9,8 @@ from mindgrad._core import Tape, Tensor
 from mindgrad._draw import reports
 from mindgrad._draw.boxes import Json
 from mindgrad._draw.charts import with_charts
-from mindgrad._draw.picture import Picture, picture_of
+from mindgrad._draw.picture import picture_of
+from mindgrad._draw.shapes import Picture
 from mindgrad._draw.training import arena_plot, loss_scale_plot
 from mindgrad._runs.capture import snapshot_of_tape
 from mindgrad._runs.run import Run

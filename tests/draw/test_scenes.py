@@ -60,6 +60,29 @@ def test_the_ops_of_a_composite_fold_under_its_name():
     assert {scope.kind for scope in run_of(lambda: norm(leaf([1, 2])).sum()).forward.scopes.values()} == {"LayerNorm"}
 
 
+def test_losses_that_take_turns_are_plotted_apart():
+    a, b = leaf(1.0, "a"), leaf(2.0, "b")
+    with mg.record() as recording:
+        for _ in range(5):
+            (a * b).backward()
+            (b * 5).backward()
+    lines = recording.plot().axes[0].lines
+    assert [(line.get_label(), set(line.get_ydata())) for line in lines] == [
+        ("runs 1, 3, …", {2}),
+        ("runs 2, 4, …", {10}),
+    ]
+
+
+def test_a_folded_rule_shows_a_gradient_that_its_own_ops_made():
+    def many_ops(x):
+        left, right = mg.sin(mg.tanh(x)), mg.cos(mg.tanh(x))
+        return mg.exp(left - right)
+
+    run = run_of(many_ops, leaf(1.0))
+    (box,) = [box for box in answers_of(run)["level:0"]["bprop"]["boxes"] if box.get("title") == "sub-4"]
+    assert (box["caption"], run[box["node"]].op) == ("∇right", "neg")
+
+
 def tangle():
     rng, values = np.random.default_rng(0), [leaf(n / 50) for n in range(50)]
     for _ in range(600):

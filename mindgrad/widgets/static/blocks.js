@@ -47,4 +47,6 @@ const BLOCKS = {
 
 export const blocksOf = (store, report) => report.blocks.map((block) => BLOCKS[block.kind](store, block));
 
+export const badge = (status) => html("span", { class: `mg-badge mg-is-${status}` }, status);
+
 export const aside = (text) => html("p", { class: "mg-faint" }, text);

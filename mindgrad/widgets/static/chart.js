@@ -4,15 +4,17 @@ import { html, pressable, svg } from "./dom.js";
 import { formatAmount, formatNumber } from "./numbers.js";
 
 const MARGIN = { left: 54, right: 14, top: 8, bottom: 34 };
+const DIGIT_WIDTH = 6.2;
 const DASHES = [null, "5 3", "1.5 2.5"];
 
-/** A map from data to pixels, with round ticks. */
+/** A map from data to pixels, with round ticks: whole numbers if `whole`. */
 function scale(values, from, to, log, whole) {
   const usable = values.filter((value) => Number.isFinite(value) && (!log || value > 0));
   const warp = log ? Math.log10 : (value) => value;
   let [low, high] = usable.length ? [warp(Math.min(...usable)), warp(Math.max(...usable))] : [0, 1];
   if (log) [low, high] = [Math.floor(low), Math.max(Math.ceil(high), Math.floor(low) + 1)];
-  if (low === high) [low, high] = [low - (Math.abs(low) || 1) / 2, high + (Math.abs(high) || 1) / 2];
+  if (high - low <= 1e-9 * Math.abs(high))
+    [low, high] = [low - (Math.abs(low) || 1) / 2, high + (Math.abs(high) || 1) / 2];
   const rough = (high - low) / (log ? 6 : 5);
   const power = 10 ** Math.floor(Math.log10(rough));
   const pitch = Math.max(power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999), log || whole ? 1 : 0);
@@ -20,11 +22,15 @@ function scale(values, from, to, log, whole) {
   const ticks = Array.from({ length: Math.floor(high / pitch + 1e-9) - first + 1 }, (_, at) => (first + at) * pitch);
   const place = (value) => from + ((warp(value) - low) / (high - low)) * (to - from);
   const within = (tick) => (high - low < 2 && tick < high ? [1, 2, 5] : [1]).map((digit) => Number(`${digit}e${tick}`));
-  return Object.assign(place, { ticks: log ? ticks.flatMap(within) : ticks });
+  // Ticks that are close together need more digits to differ.
+  const digits = log
+    ? 3
+    : Math.max(3, Math.floor(Math.log10(Math.max(-low, high))) - Math.floor(Math.log10(pitch)) + 1);
+  return Object.assign(place, { ticks: log ? ticks.flatMap(within) : ticks, digits });
 }
 
 /** `tangent` has `at`, `output` and `slope`. `choose(node)` is called for a click on a point or a bar. */
-export function chart(plot, choose, { width = 336, height = plot.style === "map" ? 260 : 190, tangent } = {}) {
+export function chart(plot, choose, { width = 320, height = plot.style === "map" ? 260 : 190, tangent } = {}) {
   const series = plot.series.map((one) => ({ ...one, xs: one.xs.map(Number), ys: one.ys.map(Number) }));
   const alike = series.filter((one) => one.role === series[0].role).length > 1;
   series.forEach((one, at) => {
@@ -51,13 +57,15 @@ export function chart(plot, choose, { width = 336, height = plot.style === "map"
 
 function curves(plot, series, choose, width, height, tangent) {
   const histogram = plot.style === "histogram";
-  const [left, right] = [histogram ? 22 : MARGIN.left, width - (histogram ? 22 : MARGIN.right)];
   const bottom = height - (plot.xLabel ? MARGIN.bottom : 18);
   const ends = (values, extents, axis) => [...values, ...extents.map((extent, at) => values[at] + extent[axis])];
   const xs = series.flatMap((one) => ends(one.xs, one.extents, 0));
-  const x = scale(xs, left, right, false, !tangent && !histogram);
   const floor = histogram || plot.unit ? [0] : [];
   const y = scale([...floor, ...series.flatMap((one) => ends(one.ys, one.extents, 1))], bottom, MARGIN.top, plot.log);
+  const yLabels = y.ticks.map((tick) => (plot.unit ? formatAmount(tick, plot.unit) : formatNumber(tick, y.digits)));
+  const left = histogram ? 22 : Math.max(MARGIN.left, ...yLabels.map((label) => 8 + DIGIT_WIDTH * label.length));
+  const right = width - (histogram ? 22 : MARGIN.right);
+  const x = scale(xs, left, right, false, !tangent && !histogram);
   const text = (at, level, anchor, words) => svg("text", { x: at, y: level, "text-anchor": anchor }, words);
   const drawing = svg(
     "svg",
@@ -70,16 +78,14 @@ function curves(plot, series, choose, width, height, tangent) {
       "aria-label": plot.title || "Histogram",
     },
     !histogram &&
-      y.ticks.map((tick) => [
+      y.ticks.map((tick, at) => [
         svg("path", { class: "mg-rule-line", d: `M${left} ${y(tick)}H${right}` }),
-        text(left - 6, y(tick) + 4, "end", formatAmount(tick, plot.unit)),
+        text(left - 6, y(tick) + 4, "end", yLabels[at]),
       ]),
     svg("path", { class: "mg-axis", d: `M${left} ${bottom}H${right}` }),
     histogram
-      ? [xs[0], xs.at(-1)].map((tick, at) =>
-          text(at ? width : 0, bottom + 14, at ? "end" : "start", formatNumber(tick, 2)),
-        )
-      : x.ticks.map((tick) => text(x(tick), bottom + 14, "middle", formatNumber(tick))),
+      ? plot.labels.map((label, at) => text(at ? width : 0, bottom + 14, at ? "end" : "start", label))
+      : x.ticks.map((tick) => text(x(tick), bottom + 14, "middle", formatNumber(tick, x.digits))),
     plot.divider === null
       ? text((left + right) / 2, height - 4, "middle", plot.xLabel)
       : [

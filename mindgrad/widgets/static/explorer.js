@@ -1,18 +1,19 @@
 // Puts the views together, fits them to the room that there is, and handles the keyboard and present mode.
 
+import { breadcrumbs } from "./crumbs.js";
 import { html, setAttribute } from "./dom.js";
-import { breadcrumbs, header } from "./header.js";
+import { header } from "./header.js";
 import { PANELS, panelHost, tabs } from "./panels.js";
-import { bpropPane, forwardPane, replacementPane, sessionPane } from "./panes.js";
+import { bpropPane, forwardPane, sessionPane } from "./panes.js";
+import { replacementPane } from "./replacements.js";
 import { explanation, stepBar } from "./steps.js";
 
 const PANES = { forward: forwardPane, replacements: replacementPane, bprop: bpropPane };
 const SESSION_PANELS = ["tensor", "cost", "tape"];
 const MAP_WIDTH = 290;
-const PAIR_WIDTH = 680;
-const SLACK = 16; // of the drawings' own margins
+const SLACK = 24; // of the drawings' own margins
 const NARROWEST_GRAPH = 250;
-const HEIGHTS = { least: 120, whole: 780, window: 600 }; // a graph up to `whole` is shown whole, a taller one in a window
+const HEIGHTS = { least: 120, whole: 900, window: 600 }; // a graph up to `whole` is shown whole, a taller one in a window
 const PRESENTED = { width: 920, height: 590 }; // the room that present mode magnifies to fill the screen
 
 /** Shows `part` ("explorer", a pane or a panel) of the store in `parent`. Returns the function that takes it down. */
@@ -46,6 +47,14 @@ export function mount(parent, store, part) {
     root.append(breadcrumbs(store), panes);
   }
 
+  /** Graphs that do not fit side by side are stacked, so that neither has to be panned both ways. */
+  function layoutFor(room, graphs) {
+    if (session) return "column";
+    if (part !== "explorer" || !store.run.backward) return "single";
+    if (room >= graphs + MAP_WIDTH || presenting()) return "row";
+    return room >= graphs - SLACK ? "pair" : "column";
+  }
+
   function arrange() {
     if (!store.run) return;
     const { forward, bprop } = store.level;
@@ -53,16 +62,7 @@ export function mount(parent, store, part) {
     root.style.setProperty("--mg-zoom", zoom);
     const room = root.clientWidth / zoom;
     const [left, right] = [forward, bprop].map((scene) => Math.max(scene.width, NARROWEST_GRAPH));
-    // Graphs that do not fit side by side are stacked, unless both are so tall that panning is the lesser evil.
-    const tall = Math.min(forward.height, bprop.height) > HEIGHTS.window;
-    let layout =
-      room >= left + right + MAP_WIDTH || presenting()
-        ? "row"
-        : room >= left + right - SLACK || (room >= PAIR_WIDTH && tall)
-          ? "pair"
-          : "column";
-    if (part !== "explorer" || !store.run.backward) layout = "single";
-    if (session) layout = "column";
+    const layout = layoutFor(room, left + right);
     setAttribute(panes, "data-layout", layout);
     const fitted = (height) => Math.max(height > HEIGHTS.whole ? HEIGHTS.window : height, HEIGHTS.least);
     const beside = layout === "row" || layout === "pair";

@@ -108,9 +108,8 @@ function buildFrame({ x, y, w, h, title }) {
   };
 }
 
-function buildEdge({ points }) {
-  const [x, y] = points.slice(-2);
-  return svg("path", { d: `M${points.slice(0, 2)}C${points.slice(2)}M${x - 3},${y - 4.5}l3,4l3,-4` });
+function buildEdge({ points, head }) {
+  return svg("path", { d: `M${points.slice(0, 2)}C${points.slice(2)}M${head}` });
 }
 
 function buildBox(box, action) {

@@ -28,7 +28,9 @@ function reportKey(store, panel) {
 
 export function panelAnswer(store, panel = store.state.panel) {
   const key = reportKey(store, panel);
-  return key && (key === "check" && !(key in store.answers) ? store.get(key) && undefined : store.get(key));
+  const answer = key && store.get(key);
+  // Other panels show the last run's report until this one's arrives, but an old verdict would mislead.
+  return key === "check" && !(key in store.answers) ? undefined : answer;
 }
 
 function reportPanel(store, panel) {

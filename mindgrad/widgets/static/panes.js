@@ -1,19 +1,21 @@
-// The three panes: the forward graph, the replacement map and the bprop graph.
+// The panes that hold graphs, and which of their boxes the selection lights.
 
 import { blocksOf } from "./blocks.js";
-import { button, choice, fill, html, pressable, setAttribute, setText, whenChanged } from "./dom.js";
+import { button, choice, fill, html, whenChanged } from "./dom.js";
 import { graphView } from "./graph.js";
-import { formatCount } from "./numbers.js";
 import { panelAnswer } from "./panels.js";
 
 const COLOURS = { "": "colour by…", gradient: "gradient size", time: "time", bytes: "bytes" };
 
-function pane(view, title, tools, ...body) {
+export function pane(view, title, tools, ...body) {
   const head = html("div", { class: "mg-pane-head" }, html("span", { class: "mg-pane-title" }, title), tools);
   return html("section", { class: "mg-pane", "data-view": view }, head, body);
 }
 
-const spans = (box, card) => box.span && card && box.span[0] <= card.at && card.at < box.span[1];
+const isLeaf = (card) => card.op === "input" || card.op === "constant";
+
+/** Whether a folded box holds the card's node. */
+export const spans = (box, card) => box.span && card && box.span[0] <= card.at && card.at < box.span[1];
 
 /** What the open panel wants shown on the graphs. */
 function accents(store) {
@@ -87,102 +89,6 @@ export function bpropPane(store) {
     graph.update(scene ?? level.bprop, { marks, lights: state.panel === "problems" ? lights : undefined });
   });
   return pane("bprop", "Bprop", mode.element, caption, graph.element);
-}
-
-const isLeaf = (card) => card.op === "input" || card.op === "constant";
-
-export function replacementPane(store) {
-  const total = html("span", { class: "mg-faint" });
-  const body = html("div", { class: "mg-slots" });
-  let [rows, folds] = [[], []];
-  const build = whenChanged((level) => {
-    rows = level.slots.map((slot) => slotRow(store, slot));
-    folds = level.foldedSlots.map((fold) => foldRow(store, fold));
-    const more = level.moreSlots;
-    const head = ["slot", "out", "old → new", "bytes"].map((text) => html("th", { scope: "col" }, text));
-    head[1].title = "0 for an op's only output; 1, 2, … for one of several";
-    setText(total, level.slotCount ? `${level.slotBytes} in all` : "");
-    fill(
-      body,
-      level.slotCount
-        ? html(
-            "table",
-            { role: "grid", "aria-label": "Slots" },
-            html("thead", {}, html("tr", {}, head)),
-            html(
-              "tbody",
-              {},
-              [...rows, ...folds].map((row) => row.element),
-            ),
-          )
-        : html("p", {}, store.run.backward ? "No rule here needs a forward value." : "Slots come with backward()."),
-      more > 0 && html("p", {}, `and ${formatCount(more)} more, which the Tape panel lists.`),
-      level.freedCount > 0 && freedNote(store, level),
-    );
-  });
-  store.views.push(() => {
-    build(store.level);
-    const selected = store.card(store.state.selected);
-    const { step } = store.state;
-    for (const { element, fold } of folds)
-      setAttribute(element, "aria-selected", String(Boolean(spans(fold, selected))));
-    for (const { element, slot, change } of rows) {
-      const origin = selected?.op === "slot" ? selected.origins[0] : selected?.id;
-      const lit = slot.node === origin || store.focus?.reads?.includes(slot.slot);
-      const pending = step !== null && step < store.card(slot.node)?.step;
-      setAttribute(element, "aria-selected", String(Boolean(lit)));
-      setText(change, pending ? "· · ·" : slot.new);
-      change.className = pending ? "mg-not-yet" : slot.new === "not kept" ? "mg-not-kept" : "mg-value";
-    }
-  });
-  return pane("replacements", "Replacement map", total, body);
-}
-
-function slotRow(store, slot) {
-  const change = html("span");
-  const element = html(
-    "tr",
-    { "data-node": slot.node, tabindex: 0, ...pressable(() => store.select(slot.node)) },
-    html(
-      "td",
-      { title: `${slot.name} ${slot.opInfo}` },
-      slot.name && [html("b", {}, slot.name), " "],
-      html("span", { class: slot.name ? "mg-faint" : null }, slot.opInfo),
-    ),
-    html("td", { class: "mg-faint" }, slot.index),
-    html(
-      "td",
-      {},
-      slot.old && [html("span", { class: "mg-faint" }, `${slot.old} →`), slot.old.startsWith("[") ? html("br") : " "],
-      slot.remark && html("span", { class: "mg-faint" }, `${slot.remark} `),
-      change,
-    ),
-    html("td", { class: "mg-faint" }, slot.bytes),
-  );
-  return { element, slot, change };
-}
-
-function foldRow(store, fold) {
-  const element = html(
-    "tr",
-    { tabindex: 0, ...pressable(() => store.openBox(fold.opens)) },
-    html("td", { colspan: 2 }, html("b", {}, fold.title), html("span", { class: "mg-faint" }, " ›")),
-    html("td", { class: "mg-faint" }, fold.count),
-    html("td", { class: "mg-faint" }, fold.bytes),
-  );
-  return { element, fold };
-}
-
-function freedNote(store, { freed, freedCount, freedBytes }) {
-  const links = freed.map(({ node, label }) => [button(label, () => store.reveal(node), { class: "mg-link" }), " "]);
-  const more = freedCount - freed.length;
-  return html(
-    "p",
-    {},
-    `Freed, as no rule needs them (${freedBytes}): `,
-    links,
-    more > 0 && (links.length ? `and ${formatCount(more)} more` : `${formatCount(more)} inside the boxes`),
-  );
 }
 
 /** Beside a train session's tape: what the kernel has to say about its arena and its loss scale. */

@@ -1,6 +1,6 @@
 // Why was the graph rebuilt? The kept runs in order; pick one to see it, and another to compare it with.
 
-import { aside, blocksOf } from "./blocks.js";
+import { aside, badge, blocksOf } from "./blocks.js";
 import { button, fill, html, pressable, whenChanged } from "./dom.js";
 import { formatCount } from "./numbers.js";
 
@@ -26,7 +26,7 @@ export function timelinePanel(store) {
       "tr",
       { tabindex: 0, "data-run": at, "aria-selected": String(at === shown), ...pressable(pick) },
       html("td", {}, run.parent ? `↳ ${run.name}` : run.name),
-      html("td", {}, html("span", { class: `mg-badge mg-is-${run.status}` }, run.status)),
+      html("td", {}, badge(run.status)),
       html("td", {}, notes.filter(Boolean).join(" ")),
       html("td", {}, at === shown ? html("span", { class: "mg-faint" }, "on screen") : control),
     );

@@ -1,0 +1,44 @@
+"""A picture as PNG or PDF, through matplotlib."""
+
+from __future__ import annotations
+
+import io
+import warnings
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyBboxPatch, PathPatch
+from matplotlib.path import Path
+
+from mindgrad._draw.shapes import Line, Picture, Rectangle
+
+
+def printed(picture: Picture, format_: str) -> bytes:
+    """One unit of the picture is one point."""
+    figure = Figure(figsize=(picture.width / 72, picture.height / 72))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, picture.width), ylim=(picture.height, 0))
+    axes.set_axis_off()
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    fonts = [name for name in ("Arial", "Liberation Sans", "Helvetica") if name in installed][:1]
+    scale = 1 if fonts else 0.88  # matplotlib's own font is wider than the boxes were sized for
+    for order, shape in enumerate(picture.shapes):
+        if isinstance(shape, Rectangle):
+            style, dashes = f"round,pad=0,rounding_size={shape.radius}", "--" if shape.dashed else "-"
+            box = FancyBboxPatch((shape.x, shape.y), shape.width, shape.height, style, fc=shape.fill, ec=shape.stroke)
+            box.set(linestyle=dashes, zorder=order)
+            axes.add_artist(box)
+        elif isinstance(shape, Line):
+            points = np.reshape(shape.points, (-1, 2)) + np.array([shape.x, shape.y])
+            codes = [Path.MOVETO] + [Path.CURVE4 if shape.curved else Path.LINETO] * (len(points) - 1)
+            axes.add_artist(PathPatch(Path(points, codes), fill=False, ec=shape.color, zorder=order))
+        else:
+            align = {"start": "left", "middle": "center", "end": "right"}[shape.anchor]
+            text = axes.text(shape.x, shape.y, shape.text, color=shape.color, ha=align, parse_math=False, usetex=False)
+            text.set(size=shape.size * scale, weight="bold" if shape.bold else "normal", zorder=order)
+            text.set_fontfamily([*fonts, "DejaVu Sans"])
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format=format_, dpi=144)
+    return buffer.getvalue()
