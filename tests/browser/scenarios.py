@@ -94,6 +94,16 @@ loss = (h**2).mean()
 loss.backward()
 """
 
+ATTENTION = """
+mg.manual_seed(0)
+x = mg.randn(6, 8)
+Wq, Wk, Wv = (mg.randn(8, 8, requires_grad=True) for _ in range(3))
+q, k, v = x @ Wq, x @ Wk, x @ Wv
+weights = mg.softmax(q @ k.T / 8**0.5)
+loss = mg.ops.cross_entropy(weights @ v, mg.arange(6))
+loss.backward()
+"""
+
 MASKED_ROOT = """
 z = mg.tensor([4.0, 0.0, 9.0], requires_grad=True)
 root = mg.sqrt(z)

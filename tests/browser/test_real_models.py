@@ -29,7 +29,7 @@ FLAWS = """(root) => {
 }"""
 
 
-@pytest.mark.parametrize("model", ["NEURON", "MASKED_ROOT", "MLP", "CNN", "TRANSFORMER", "RNN"])
+@pytest.mark.parametrize("model", ["NEURON", "MASKED_ROOT", "MLP", "CNN", "TRANSFORMER", "RNN", "ATTENTION"])
 def test_models_are_readable_as_they_open(lab, model):
     explorer = lab.explore(getattr(scenarios, model))
     for width in (700, 1400):
@@ -39,6 +39,12 @@ def test_models_are_readable_as_they_open(lab, model):
         )
         lab.page.evaluate("() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
         assert explorer.evaluate(FLAWS) == []
+
+
+def test_ticks_that_are_close_together_read_differently(lab):
+    explorer = lab.explore("x = mg.tensor(1.0, requires_grad=True)\n(x * 1e-4 + 2.3).backward()")
+    node(explorer, "x").click()
+    expect(panel(explorer, "whatif").locator(".mg-chart")).to_contain_text("2.30012.3002")
 
 
 def test_the_theme_is_followed(lab):
@@ -57,6 +63,8 @@ def test_cells_open_and_search_finds_what_they_hide(lab):
     node(explorer, "attention").click()
     expect(explorer.locator(".mg-crumbs")).to_have_text("whole run›Block 1›attention")
     window = view(explorer, "forward").locator(".mg-window")
+    lab.page.keyboard.type("++")  # so that the drawing outgrows its window
+    window.evaluate("(window_) => window_.scrollTo(0, 0)")
     window.hover(position={"x": 8, "y": 300})
     lab.page.mouse.wheel(0, 200)
     lab.page.wait_for_function("(window_) => window_.scrollTop > 0", arg=window.element_handle())
