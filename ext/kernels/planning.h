@@ -38,7 +38,6 @@ size_t axis_of(const Attribute& attribute, const Shape& shape);
 std::vector<bool> axes_of(const Attribute& attribute, const Shape& shape);  // whether each axis is named
 
 Shape broadcast_shapes(Inputs inputs);
-bool broadcasts_to(const Shape& from, const Shape& to);
 Shape strides_of(const Shape& shape);
 Shape broadcast_strides(const Shape& from, const Shape& to);
 

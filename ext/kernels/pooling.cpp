@@ -39,8 +39,12 @@ void max_pool(const Sliding& s, const void* const* in, void* const* out) {
   each_window(s, [=, across = s.across](int64_t plane, int64_t top, int64_t left, int64_t at) {
     int64_t rows = side, columns = side;
     if constexpr (side == 0) {
-      rows = std::min(top + s.down.window, s.down.extent), columns = std::min(left + across.window, across.extent);
-      rows -= top = std::max<int64_t>(top, 0), columns -= left = std::max<int64_t>(left, 0);
+      const int64_t bottom = std::min(top + s.down.window, s.down.extent);
+      const int64_t right = std::min(left + across.window, across.extent);
+      top = std::max<int64_t>(top, 0);
+      left = std::max<int64_t>(left, 0);
+      rows = bottom - top;
+      columns = right - left;
     }
     // Two passes without branches, since whether a pixel beats the others so far is a coin toss.
     const T* window = x + plane + top * across.extent + left;

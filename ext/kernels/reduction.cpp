@@ -12,10 +12,14 @@
 namespace mg {
 
 double sum_block(const void* x, int64_t count, DType dtype) {
-  float narrow;
+  if (dtype == DType::Float32) {
+    float narrow;
+    routines().float32.sum_rows(x, 1, count, &narrow);
+    return narrow;
+  }
   double wide;
-  if (dtype == DType::Float32) return routines().float32.sum_rows(x, 1, count, &narrow), narrow;
-  return routines().float64.sum_rows(x, 1, count, &wide), wide;
+  routines().float64.sum_rows(x, 1, count, &wide);
+  return wide;
 }
 
 void store_total(std::span<const double> sums, int64_t divisor, DType dtype, void* out) {
@@ -117,7 +121,10 @@ std::vector<Around> stages_of(const Shape& shape, const std::vector<bool>& reduc
     if (shape[axis] == 1) continue;
     if (reduced[axis]) {
       Around stage(left, axis);
-      if (continues) stage.extent *= stages.back().extent, stages.pop_back();
+      if (continues) {
+        stage.extent *= stages.back().extent;
+        stages.pop_back();
+      }
       stages.push_back(stage);
       left[axis] = 1;
     }

@@ -1,7 +1,5 @@
 #include "tape/rule.h"
 
-#include <algorithm>
-
 #include "dispatch/dispatch.h"
 #include "dispatch/host.h"
 #include "dispatch/state.h"
@@ -10,11 +8,6 @@
 namespace mg {
 
 namespace {
-
-bool broadcasts_to(const Shape& from, const Shape& to) {
-  return from.size() <= to.size() &&
-         std::equal(from.rbegin(), from.rend(), to.rbegin(), [](int64_t a, int64_t b) { return a == b || a == 1; });
-}
 
 // Undoes broadcasting and casts, once for all rules.
 Value fit(const Signature& signature, size_t input, Value grad) {

@@ -25,6 +25,11 @@ DType promote(DType a, DType b) {
   return integer_meets_float ? DType::Float64 : high;
 }
 
+bool broadcasts_to(const Shape& from, const Shape& to) {
+  return from.size() <= to.size() &&
+         std::equal(from.rbegin(), from.rend(), to.rbegin(), [](int64_t a, int64_t b) { return a == 1 || a == b; });
+}
+
 std::string text_of(const Shape& shape) {
   std::string text = "(";
   for (size_t axis = 0; axis < shape.size(); ++axis) text.append(axis ? ", " : "").append(std::to_string(shape[axis]));

@@ -25,6 +25,7 @@ constexpr size_t item_size(DType dtype) {
 
 const char* name_of(DType dtype);
 bool parse_dtype(std::string_view name, DType& dtype);
+bool broadcasts_to(const Shape& from, const Shape& to);
 DType promote(DType a, DType b);          // as NumPy 2 does
 std::string text_of(const Shape& shape);  // as Python prints it: "(2, 3)", "(2,)", "()"
 

@@ -14,7 +14,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class _Mode(GradMode):
     _enabled: ClassVar[bool]
 
-    def __init__(self) -> None:
+    def __init__(self, *mistaken: Any) -> None:
+        if mistaken:
+            name = type(self).__name__
+            raise TypeError(f"{name}: takes no arguments; write `with mg.{name}():`, or @mg.{name}() above a function")
         GradMode.__init__(self, self._enabled)
 
     def __call__(self, function: _Function) -> _Function:

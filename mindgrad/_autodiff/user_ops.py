@@ -12,6 +12,7 @@ from mindgrad import _core
 from mindgrad._autodiff.callouts import CallOut, call, checked, sealed
 from mindgrad._autodiff.tree import flatten, unflatten
 from mindgrad._core import Op, Tensor
+from mindgrad._ops.axes import broadcasts_to
 from mindgrad._ops.primitive import Rule, RuleSet, parameters_of, registry
 from mindgrad._ops.shapes import sum_to
 
@@ -84,14 +85,10 @@ def _check_rules(name: str, rules: dict[str, Rule | None]) -> None:
             )
 
 
-def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
-    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1], strict=False))
-
-
 def _fitted(culprit: str, result: Any, shape: tuple[int, ...], dtype: Any, out_shape: tuple[int, ...]) -> Tensor:
     """A rule's result, summed back over the axes along which its input was broadcast to the output."""
     given = getattr(result, "shape", shape)
-    if given != shape and _broadcasts_to(shape, given) and _broadcasts_to(given, out_shape):
+    if given != shape and broadcasts_to(shape, given) and broadcasts_to(given, out_shape):
         result = sum_to(result, shape)
     if isinstance(result, Tensor) and (result.shape, result.dtype) == (shape, dtype):
         return result

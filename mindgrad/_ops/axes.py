@@ -66,6 +66,11 @@ def axes_of(op: str, axis: Axes, shape: Shape, new_axes: int = 0) -> tuple[int, 
     return tuple(axes)
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Whether repeating a tensor of `shape` can fill `target`."""
+    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1], strict=False))
+
+
 def kept(shape: Shape, axes: Sequence[int]) -> Shape:
     """What a reduction over `axes` leaves of `shape` with `keepdims`."""
     return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))

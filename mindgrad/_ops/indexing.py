@@ -10,7 +10,7 @@ import numpy as np
 
 from mindgrad import _core
 from mindgrad._core import Op, Tensor, as_tensor
-from mindgrad._ops.axes import Shape
+from mindgrad._ops.axes import Shape, broadcasts_to
 from mindgrad._ops.casts import as_elements
 from mindgrad._ops.dtypes import bool_, int64
 from mindgrad._ops.joining import concatenate_op
@@ -172,8 +172,7 @@ last_writers: Op = define(
 
 def _filling(value: Tensor, shape: Shape) -> Tensor:
     extra = max(value.ndim - len(shape), 0)
-    fits = all(have in (1, want) for have, want in zip(value.shape[::-1], shape[::-1], strict=False))
-    if not fits or math.prod(value.shape[:extra]) != 1:
+    if not broadcasts_to(value.shape[extra:], shape) or math.prod(value.shape[:extra]) != 1:
         raise ValueError(f"assignment: a value of shape {value.shape} does not broadcast to the selection's {shape}")
     return spread(in_shape(value, value.shape[extra:]), shape)
 

@@ -60,10 +60,15 @@ def _contract(op: str, a: Tensor, b: Tensor, a_axes: Any, b_axes: Any) -> Tensor
 @composite
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     """The sum of products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
+    a, b = as_tensor(a), as_tensor(b)
     if not isinstance(axes, (tuple, list)):
         count = whole("tensordot", "axes", axes)
+        if not 0 <= count <= min(a.ndim, b.ndim):
+            raise ValueError(
+                f"tensordot: axes={count} does not suit shapes {a.shape} and {b.shape}; use 0 to {min(a.ndim, b.ndim)}"
+            )
         axes = range(-count, 0), range(count)
-    return _contract("tensordot", as_tensor(a), as_tensor(b), *axes)
+    return _contract("tensordot", a, b, *axes)
 
 
 @composite

@@ -62,6 +62,9 @@ class Cell:
     _only_reads = False  # `construct` writes to none of its Parameters
 
     def __init__(self, auto_prefix: bool = True) -> None:
+        if not isinstance(auto_prefix, bool):
+            name = type(self).__name__
+            raise TypeError(f"{name}: got a {type(auto_prefix).__name__}; make it and then call it, as in {name}()(x)")
         self._auto_prefix = auto_prefix
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -295,8 +298,8 @@ class Cell:
         return [parameter for parameter in self.get_parameters(recurse) if not parameter.requires_grad]
 
     def parameters(self) -> list[Parameter]:
-        """PyTorch's name for `trainable_params`."""
-        return self.trainable_params()
+        """`trainable_params`, and as in PyTorch those that have been frozen since, so that they can be thawed."""
+        return [parameter for parameter in self.get_parameters() if parameter._leaf_id]
 
     def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
         """Every Parameter, by its `name`."""

@@ -190,3 +190,17 @@ def test_a_sequence_finds_a_cell_by_name():
 def test_a_loss_warns_of_a_target_that_broadcasts(shapes):
     with pytest.warns(UserWarning, match="reshape one"):
         nn.MSELoss()(*map(mg.zeros, shapes))
+
+
+def test_parameters_can_be_frozen_and_thawed_as_in_pytorch():
+    net = mlp()
+    weights = net.trainable_params()
+    for wanted in (False, True):
+        for weight in net.parameters():
+            weight.requires_grad = wanted
+        assert list(map(id, net.trainable_params())) == (list(map(id, weights)) if wanted else [])
+
+
+def test_a_layer_that_was_never_made_says_so():
+    with pytest.raises(TypeError, match=r"ReLU\(\)\(x\)"):
+        nn.ReLU(mg.ones(2))

@@ -9,6 +9,8 @@ MISTAKES = {
     "x + mg.ones(4)": ("add", "(2, 3)", "(4,)"),
     "mg.hypot(x, mg.ones(4))": ("hypot", "(2, 3)", "(4,)"),
     "x @ x": ("matmul", "(2, 3)"),
+    "mg.tensordot(x, x, 2**62)": ("tensordot", "(2, 3)", "0 to 2"),
+    "mg.no_grad(abs)": ("@mg.no_grad()",),
     "x.sum(2)": ("sum", "axis 2", "(2, 3)", "-2 to 1"),
     "x.mean((0, -2))": ("mean", "twice"),
     "x.sum(0.5)": ("sum", "whole number"),
