@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
+from mindgrad._ops import random
 from mindgrad._ops.primitive import registry
 from mindgrad._runs.graph import FUNCTION, LEAVES, NO_TAGS, Graph, Scope
 from mindgrad._runs.sources import Site, site_at
@@ -16,6 +17,7 @@ _Call = tuple[Site, list[int]]  # the ops that one expression made in a row; in 
 
 _BORROWED_SITE = frozenset({"adopted", "argument"})
 _COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal"})
+_SPELLINGS = {"sub": "subtract", "mul": "multiply", "div": "divide", "pow": "power", "matmul": "dot"}
 _FEWEST_IN_FUNCTION = 4  # ops, for a call to get a box of its own
 
 
@@ -128,7 +130,7 @@ def _may_lack_names(graph: Graph, site: Site, ids: list[int]) -> bool:
     if len(ids) > 1 or site.callee is not None or site.operator in _COMPARISONS:
         return True
     for (source, _), name in zip(graph.inputs[ids[0]], site.operands, strict=False):
-        if name and source not in graph.names:
+        if name and source not in graph.names and (name[-1] != "]" or graph.ops[source] in LEAVES):
             return True
     return False
 
@@ -139,16 +141,30 @@ def _name_operands(graph: Graph, site: Site, ids: list[int]) -> None:
         return
     period = _period(graph, written)
     for id_ in written[::period]:
-        op = graph.ops[id_]
-        for (source, _), name in zip(graph.inputs[id_], _operands_of(graph, site, id_, period), strict=False):
+        operands, op = _operands_of(graph, site, id_, period), graph.ops[id_]
+        # Unless the expression is just this op, other ops and leaves of its own may stand where its operands would.
+        plain = period == 1 and site.callee in (None, op, _SPELLINGS.get(op))
+        for position, ((source, _), name) in enumerate(zip(graph.inputs[id_], operands, strict=False)):
             if "implicit" in graph.tags.get(source, NO_TAGS):
                 source = graph.inputs[source][0][0]
             if not name or "," in name or len(graph.outputs[source]) != 1:
                 continue
-            # A function of another name may have run ops on its argument first, and `xs[t]` may be an op itself.
-            unsure = site.callee not in (None, op) or name.endswith("]")
-            if graph.ops[source] in LEAVES or not unsure:
+            if graph.ops[source] in LEAVES:
+                sure = plain or (position == 0 and _was_passed(graph, source, id_))
+            else:
+                sure = site.callee in (None, op) and not name.endswith("]")  # `xs[t]` may be an op itself
+            if sure:
                 graph.names.setdefault(source, name)
+
+
+def _was_passed(graph: Graph, leaf: int, user: int) -> bool:
+    """Whether a leaf came into a call from outside, unlike the mask of `tril` or the draw of `dropout`."""
+    tags = graph.tags.get(leaf, NO_TAGS)
+    if graph.ops[leaf] == "constant":
+        return False
+    if "adopted" in tags or graph.sources.get(leaf) != graph.sources.get(user):
+        return True
+    return user in graph.scopes and "random" not in tags  # an array, given to a Cell
 
 
 def _operands_of(graph: Graph, site: Site, id_: int, period: int) -> tuple[str | None, ...]:
@@ -159,7 +175,8 @@ def _operands_of(graph: Graph, site: Site, id_: int, period: int) -> tuple[str |
     if site.receiver not in (None, "self") or (period > 1 and len(site.operands) > 1):
         return ()
     if site.callee is not None:
-        return () if _is_builtin_sum(site) and op == "add" else site.operands
+        unread = site.callee.endswith("_like") or (_is_builtin_sum(site) and op == "add")
+        return () if unread else site.operands
     if op in ("powi", "slice", "take"):
         return site.operands[:1]
     if len(site.operands) == 2 and len(graph.inputs[id_]) != 2:
@@ -171,7 +188,8 @@ def _operands_of(graph: Graph, site: Site, id_: int, period: int) -> tuple[str |
 def _scope_function(graph: Graph, site: Site, ids: list[int]) -> None:
     """One call of a composite, such as `cross_entropy`, runs many ops. In a scope they fold, as a Cell's do."""
     name, outer = site.callee or site.operator or "", graph.scopes.get(ids[0])
-    if registry.get(name) != "composite" or any(graph.scopes.get(id_) is not outer for id_ in ids):
+    is_composite = registry.get(name) == "composite" or name in random.__all__
+    if not is_composite or any(graph.scopes.get(id_) is not outer for id_ in ids):
         return
     at = bisect_left(graph.op_ids, ids[0])
     neighbours = graph.op_ids[max(0, at - 1) : at + len(ids) + 1]

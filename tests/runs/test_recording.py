@@ -116,6 +116,23 @@ def test_no_name_lands_on_another_value():
     assert run["largest"].name == "largest" and all(op != "constant" for name, op in names(run) if name == "buffer")
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, k: mg.tril(a),
+        lambda a, k: mg.tril(a, k),
+        lambda a, k: mg.pad(a, k),
+        lambda a, k: a[np.array([0, 1]), np.array([1, 0])],
+        lambda a, k: mg.dropout(a),
+        lambda a, k: mg.subtract(k, a),
+    ],
+)
+def test_the_leaves_that_a_function_makes_do_not_take_the_names_of_its_arguments(function):
+    given = {"a": [[1, 2], [3, 4]], "k": 1}
+    run = run_of(lambda: function(leaf(given["a"]), 1).sum())
+    assert all(node.value.tolist() == given[node.name] for node in run.forward.nodes if node.name)
+
+
 def test_a_run_takes_numpy_ids_and_refuses_other_keys():
     run = fork()
     assert run[np.int64(0)] == run["a"] and "a" in run and ("a", 1) not in run and 999 not in run
