@@ -195,3 +195,8 @@ def test_short_vectors_are_spelled_out():
 def test_the_listing_of_a_long_run_is_short():
     text = str(recurrence(300, 0.9))
     assert len(text.splitlines()) < 130 and "h @ w" in text and "! vanishing" in text
+
+
+def test_check_does_not_fault_a_rule_for_symmetric_matrices():
+    run = run_of(lambda a: mg.linalg.cholesky(a).sum(), leaf([[2, 1], [1, 2]]))
+    assert {verdict.node.op: verdict.result for verdict in run.check()} == {"cholesky": "skipped", "sum": "right"}
