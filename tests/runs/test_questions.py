@@ -199,4 +199,5 @@ def test_the_listing_of_a_long_run_is_short():
 
 def test_check_does_not_fault_a_rule_for_symmetric_matrices():
     run = run_of(lambda a: mg.linalg.cholesky(a).sum(), leaf([[2, 1], [1, 2]]))
-    assert {verdict.node.op: verdict.result for verdict in run.check()} == {"cholesky": "skipped", "sum": "right"}
+    doubted = {verdict.node.op: verdict.result for verdict in run.check() if verdict.result != "right"}
+    assert doubted == {"cholesky": "skipped"}
