@@ -45,7 +45,15 @@ def as_input(transform: str, position: int, item: Any) -> Any:
     if item is None or isinstance(item, str):
         return item
     if not isinstance(item, Tensor):
-        item = Tensor(float(item) if type(item) is int else item)
+        try:
+            item = Tensor(float(item) if type(item) is int else item)
+        except TypeError as error:
+            if hasattr(item, "shape"):
+                raise
+            raise TypeError(
+                f"{transform}: argument {position} holds a {type(item).__name__}; pass numbers, arrays or tensors, in "
+                "tuples, lists or dicts, and a Cell's Parameters as weights=net.trainable_params()"
+            ) from error
     if item.dtype.kind != "f":
         raise TypeError(
             f"{transform}: argument {position} is {item.dtype} of shape {item.shape}, which has no gradient; "

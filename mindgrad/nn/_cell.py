@@ -302,8 +302,11 @@ class Cell:
         return [parameter for parameter in self.get_parameters() if parameter._leaf_id]
 
     def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
-        """Every Parameter, by its `name`."""
-        return {parameter.name or path: parameter for path, parameter in self.parameters_and_names(expand=recurse)}
+        """Every Parameter, by its `name`, or by its path if an earlier one has that name."""
+        found: dict[str, Parameter] = {}
+        for path, parameter in self.parameters_and_names(expand=recurse):
+            found[parameter.name if parameter.name and parameter.name not in found else path] = parameter
+        return found
 
     def state_dict(self) -> dict[str, Tensor]:
         """The present value of every Parameter, by its path. Later training does not change it."""

@@ -143,7 +143,7 @@ def endless(x):
         (lambda: mg.grad(mg.sin, None), "nothing to differentiate"),
         (lambda: mg.grad(mg.tensor(1.0)), "function"),
         (lambda: mg.grad(mg.sin)(np.array([1, 2])), "int64.*float"),
-        (lambda: mg.grad(lambda x: math.sin(x))(1.0), "float.*item"),
+        (lambda: mg.grad(lambda x: math.sin(float(x)))(1.0), "float.*item"),
         (lambda: mg.grad(lambda x: x > 0)(1.0), "bool"),
         (lambda: mg.grad(lambda x: None)(1.0), "NoneType"),
         (lambda: mg.grad(mg.sin, has_aux=True)(1.0), "has_aux"),

@@ -204,3 +204,10 @@ def test_parameters_can_be_frozen_and_thawed_as_in_pytorch():
 def test_a_layer_that_was_never_made_says_so():
     with pytest.raises(TypeError, match=r"ReLU\(\)\(x\)"):
         nn.ReLU(mg.ones(2))
+
+
+def test_parameters_of_one_name_are_all_listed():
+    net = nn.Cell()
+    net.parts = []
+    net.parts.extend([Scale(), Scale()])
+    assert list(net.parameters_dict()) == ["w", "parts.1.w"]

@@ -11,6 +11,7 @@ MISTAKES = {
     "x @ x": ("matmul", "(2, 3)"),
     "mg.tensordot(x, x, 2**62)": ("tensordot", "(2, 3)", "0 to 2"),
     "mg.no_grad(abs)": ("@mg.no_grad()",),
+    "mg.grad(lambda net: net(x))(mg.nn.ReLU())": ("grad", "argument 0", "ReLU", "weights="),
     "x.sum(2)": ("sum", "axis 2", "(2, 3)", "-2 to 1"),
     "x.mean((0, -2))": ("mean", "twice"),
     "x.sum(0.5)": ("sum", "whole number"),

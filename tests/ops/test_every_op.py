@@ -6,6 +6,8 @@ from ops.records import RANDOM, RECORDS
 
 import mindgrad as mg
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not pair each prediction")  # losses are broadcast on purpose
+
 CASES = [(record, shapes) for record in RECORDS for shapes in record.shapes]
 every_case = pytest.mark.parametrize("record, shapes", CASES, ids=[f"{r.name}-{i}" for i, (r, _) in enumerate(CASES)])
 
