@@ -49,7 +49,8 @@ def test_interrupts_at_random_moments(tmp_path):
 
         def stepped():
             mg.clear_cache()
-            return session.step(x[: random.randint(1, 2)], x[:1, :1])
+            rows = x[: random.randint(1, 2)]
+            return session.step(rows, rows[:, :1])
 
         jobs = [backward, fresh_jit, recorded, unrecorded, stepped, lambda: mg.hessian(chain)(0.3)]
         expected = [job().numpy().copy() for job in jobs]
