@@ -41,6 +41,13 @@ def test_models_are_readable_as_they_open(lab, model):
         assert explorer.evaluate(FLAWS) == []
 
 
+def test_the_colour_key_leaves_the_graph_whole(lab):
+    explorer = lab.explore(scenarios.ATTENTION)
+    explorer.get_by_label("Colour the graph by").select_option("bytes")
+    expect(explorer.locator(".mg-heat-key")).to_contain_text("B")
+    assert explorer.evaluate(FLAWS) == []
+
+
 def test_ticks_that_are_close_together_read_differently(lab):
     explorer = lab.explore("x = mg.tensor(1.0, requires_grad=True)\n(x * 1e-4 + 2.3).backward()")
     node(explorer, "x").click()

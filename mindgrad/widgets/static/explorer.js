@@ -12,6 +12,7 @@ const PANES = { forward: forwardPane, replacements: replacementPane, bprop: bpro
 const SESSION_PANELS = ["tensor", "cost", "tape"];
 const MAP_WIDTH = 290;
 const SLACK = 24; // of the drawings' own margins
+const COLOUR_KEY_HEIGHT = 20;
 const NARROWEST_GRAPH = 250;
 const HEIGHTS = { least: 120, whole: 900, window: 600 }; // a graph up to `whole` is shown whole, a taller one in a window
 const PRESENTED = { width: 920, height: 590 }; // the room that present mode magnifies to fill the screen
@@ -65,12 +66,13 @@ export function mount(parent, store, part) {
     const layout = layoutFor(room, left + right);
     setAttribute(panes, "data-layout", layout);
     const fitted = (height) => Math.max(height > HEIGHTS.whole ? HEIGHTS.window : height, HEIGHTS.least);
+    const heights = [fitted(forward.height) + (store.state.colour ? COLOUR_KEY_HEIGHT : 0), fitted(bprop.height)];
     const beside = layout === "row" || layout === "pair";
     const sizes = {
       left: `${left}fr`,
       right: `${right}fr`,
-      "forward-height": `${Math.max(fitted(forward.height), beside ? fitted(bprop.height) : 0)}px`,
-      "bprop-height": `${Math.max(fitted(bprop.height), beside ? fitted(forward.height) : 0)}px`,
+      "forward-height": `${beside ? Math.max(...heights) : heights[0]}px`,
+      "bprop-height": `${beside ? Math.max(...heights) : heights[1]}px`,
     };
     for (const [name, size] of Object.entries(sizes)) panes.style.setProperty(`--mg-${name}`, size);
     setAttribute(root, "data-status", store.run.status);
