@@ -220,6 +220,8 @@ class Structure:
     nodes: list[tuple[Signature | None, Layout, tuple[Edge | None, ...], bool, int]]
     """Each node's signature (None for a leaf), first output's layout, inputs (None where no gradient flows),
     whether a gradient is wanted for or through it, and its number of hooks."""
+    leaves: list[int]  # positions in `nodes`
+    hooked: list[int]
     roots: list[Edge | None]
 
 class Bprop:
@@ -232,7 +234,7 @@ class Bprop:
     """For each input of the tape: what it is, the forward node's number, and which input or output of that node.
     A seed gives its root's position in place of the node."""
     gradients: dict[Edge, int]  # forward value to the tape's value that holds its whole gradient
-    contributions: list[tuple[int, int, int]]  # forward node, its input, the tape's value that its rule gave that input
+    contributions: list[tuple[int, int, int]]  # node, input, and the value that its rule gave that input; last node first
     targets: list[int | None]  # the forward node of each gradient that was asked for
 
 class Trace:
@@ -370,7 +372,7 @@ class Capture:
     call: int  # the `grad` call that this pass served, or 0
     parent_call: int  # the `grad` call that was recording around it, or 0
     sites: tuple[tuple[Any, int], ...]
-    notes: list[Note]  # for each node of the structure
+    target_notes: list[Note]  # of the leaves whose gradients were asked for
     note_ids: list[int]
     roots: list[tuple[Note, int]]
     loose: list[Note]  # leaves and ends of graphs made since the previous pass that this one did not reach

@@ -1,6 +1,8 @@
 // Recorders, captures and notes, as Python sees them: plain rows from which it builds runs.
 #include <pybind11/stl.h>
 
+#include <map>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "dispatch/state.h"
@@ -30,7 +32,25 @@ py::list tensors_of(const std::vector<Kept>& kept) {
   return list_of(kept, [](const Kept& value) { return wrap_or_none(value.get()); });
 }
 
-py::tuple row_of(Note& note) {
+// A loop's ops have the same few names and sites over and over, so their rows share one object for each.
+struct Shared {
+  std::map<std::tuple<void*, int, void*, int>, py::object> sites;
+  std::unordered_map<Signature*, std::pair<py::object, py::object>> signatures;
+  const py::str input{"input"}, constant{"constant"};
+
+  py::object of(const Sites& key) {
+    py::object& made = sites[{key[0].code.get(), key[0].offset, key[1].code.get(), key[1].offset}];
+    return made ? made : made = tuple_of(key);
+  }
+  std::pair<py::object, py::object> op_and_signature(const Note& note) {
+    if (note.failure) return {py::str(note.failure->op), py::none()};
+    if (!note.signature) return {note.flags & Note::Constant ? constant : input, py::none()};
+    auto& made = signatures[note.signature.get()];
+    return made.first ? made : made = {py::str(note.signature->op->name), py::cast(note.signature)};
+  }
+};
+
+py::tuple row_of(Note& note, Shared& shared) {
   py::tuple inputs(note.input_count), values(note.output_count);
   for (size_t i = 0; i < inputs.size(); ++i)
     inputs[i] = py::make_tuple(note.inputs()[i].note->id, note.inputs()[i].output);
@@ -38,12 +58,8 @@ py::tuple row_of(Note& note) {
     Array* array = note.values()[i].get();
     values[i] = array ? wrap({array}) : python::tuple_of(note.signature ? *note.signature->outputs[i] : *note.type);
   }
-  const char* leaf = note.flags & Note::Constant ? "constant" : "input";
-  return py::make_tuple(note.id,
-                        note.failure     ? note.failure->op
-                        : note.signature ? note.signature->op->name
-                                         : leaf,
-                        note.signature, inputs, values, tuple_of(note.sites), note.scope, handle_of(note.name),
+  const auto [op, signature] = shared.op_and_signature(note);
+  return py::make_tuple(note.id, op, signature, inputs, values, shared.of(note.sites), note.scope, handle_of(note.name),
                         note.leaf ? py::object(py::int_(note.leaf)) : py::none(), note.flags & (Note::Constant - 1),
                         note.failure ? py::object(py::str(note.failure->message)) : py::none());
 }
@@ -59,7 +75,14 @@ py::list read_notes(const std::vector<Ref<Note>>& roots) {
     for (const Note::Input& input : notes[next]->inputs()) visit(input.note.get());
   }
   std::sort(notes.begin(), notes.end(), [](Note* a, Note* b) { return a->id < b->id; });
-  return list_of(notes, [](Note* note) { return row_of(*note); });
+  Shared shared;
+  return list_of(notes, [&](Note* note) { return row_of(*note, shared); });
+}
+
+uint32_t hooks_on(const Structure& structure, const Structure::Entry& entry) {
+  uint32_t hooks = 0;
+  for (const auto& port : structure.outputs_of(entry)) hooks += port.from.output;
+  return hooks;
 }
 
 py::list nodes_of(const Structure& structure) {
@@ -67,17 +90,25 @@ py::list nodes_of(const Structure& structure) {
     const auto ports = structure.inputs_of(entry);
     py::tuple inputs(ports.size());
     for (size_t i = 0; i < ports.size(); ++i) inputs[i] = edge_or_none(ports[i].from);
-    uint32_t hooks = 0;
-    for (const auto& port : structure.outputs_of(entry)) hooks += port.from.output;
     return py::make_tuple(Ref<Signature>(entry.signature), python::tuple_of(*entry.type), inputs, entry.wanted != 0,
-                          hooks);
+                          hooks_on(structure, entry));
   });
 }
 
-// Calls `visit(node, position, value)` for each input, or each output, that a gradient reached.
+template <class Test>
+std::vector<size_t> positions_in(const Structure& structure, Test test) {
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < structure.entries.size(); ++i) {
+    if (test(structure.entries[i])) positions.push_back(i);
+  }
+  return positions;
+}
+
+// Calls `visit(node, position, value)` for each input, or each output, that a gradient reached, in the order in
+// which the rules ran.
 template <class Visit>
 void each_gradient(const Bprop& bprop, bool of_outputs, Visit visit) {
-  for (size_t node = 0; node < bprop.structure.entries.size(); ++node) {
+  for (size_t node = bprop.structure.entries.size(); node-- > 0;) {
     const auto& entry = bprop.structure.entries[node];
     const size_t first = entry.first_port + (of_outputs ? entry.input_count() : 0);
     for (size_t i = 0; i < (of_outputs ? entry.output_count() : entry.input_count()); ++i) {
@@ -89,6 +120,13 @@ void each_gradient(const Bprop& bprop, bool of_outputs, Visit visit) {
 void bind_bprop(py::module_& module) {
   py::class_<Structure>(module, "Structure")
       .def_property_readonly("nodes", nodes_of)
+      .def_property_readonly(
+          "leaves",
+          [](const Structure& self) { return positions_in(self, [](auto& entry) { return !entry.signature; }); })
+      .def_property_readonly("hooked",
+                             [](const Structure& self) {
+                               return positions_in(self, [&](auto& entry) { return hooks_on(self, entry) > 0; });
+                             })
       .def_property_readonly("roots", [](const Structure& self) { return list_of(self.roots, edge_or_none); });
   py::class_<Bprop, Ref<Bprop>>(module, "Bprop")
       .def_readonly("id", &Bprop::id)
@@ -140,7 +178,13 @@ void bind_capture(py::module_& module) {
   property("call", [](const Capture& self) { return self.call; });
   property("parent_call", [](const Capture& self) { return self.parent_call; });
   property("sites", [](const Capture& self) { return tuple_of(self.sites); });
-  property("notes", [](const Capture& self) { return self.notes; });
+  property("target_notes", [](const Capture& self) {
+    std::vector<Ref<Note>> notes;
+    for (uint32_t target : self.choice.bprop->structure.targets) {
+      if (target != kNone) notes.push_back(self.notes[target]);
+    }
+    return notes;
+  });
   property("loose", [](const Capture& self) { return self.loose; });
   property("note_ids", [](const Capture& self) { return list_of(self.notes, [](auto& note) { return note->id; }); });
   property("roots", [](const Capture& self) {

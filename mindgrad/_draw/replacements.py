@@ -75,7 +75,8 @@ def _fold(snapshot: Snapshot, key: str, slots: list[Slot], drawn: set[int]) -> t
 
 
 def _bytes_of(snapshot: Snapshot, slots: list[Slot]) -> str:
-    return byte_size(sum(nbytes(snapshot.forward.held(edge)) for edge in {slot.source for slot in slots}))
+    outputs = snapshot.forward.outputs
+    return byte_size(sum(nbytes(outputs[id_][port]) for id_, port in dict.fromkeys(slot.source for slot in slots)))
 
 
 def _row(snapshot: Snapshot, slot: Slot, replayed: bool) -> Json:

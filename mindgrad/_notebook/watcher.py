@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mindgrad.widgets._view import View
 
 _MOST_CELLS = 100  # with live widgets
+_MOST_OVERHEAD = 512 * 2**20  # of their runs, the latest cell's apart
 _MOST_STAND_INS = 6  # under one cell
 _EARLIER_RUNS = 6  # from a cell's previous executions, kept for comparison
 
@@ -90,7 +91,7 @@ class Watcher:
                 display({"text/html": stand_in(view._picture())}, raw=True)
         self._output, self._displayed = None, []
         self._cells = {key: cell for key, cell in self._cells.items() if cell.explorer or cell.own_views}
-        while len(self._cells) > _MOST_CELLS:
+        while len(self._cells) > _MOST_CELLS or _overhead(list(self._cells.values())[:-1]) > _MOST_OVERHEAD:
             self._cells.pop(next(iter(self._cells))).close()
 
     def watch(self) -> None:
@@ -110,12 +111,12 @@ class Watcher:
             runs = recording.runs
             for run in runs:
                 self._complete(run)
-            recent.finished.extend(runs)
+            recent.add(runs)
             if runs and not self._has_widgets:
                 print(runs[-1])
             elif runs and (self._output or not self._has_own_view):
                 self._show(recording, runs, final=True)
-                self._cell.earlier = [*self._cell.earlier, runs[-1]][-_EARLIER_RUNS:]
+                self._cell.earlier = [*recent.latest_of(self._cell.earlier), runs[-1]][-_EARLIER_RUNS:]
             budget.enforce(spare=recording._latest)  # after the paint, which need not wait for it
 
     def close(self) -> None:
@@ -178,6 +179,11 @@ class Watcher:
             print(f"mindgrad could not draw this cell: {type(error).__name__}: {error}", file=sys.stderr)
             if self._recording:
                 self._recording._watcher = None
+
+
+def _overhead(cells: list[_Cell]) -> int:
+    views = (view for cell in cells for view in [cell.explorer, *cell.own_views])
+    return sum(run._overhead for run in {run for view in views for run in getattr(view, "runs", ())})
 
 
 def _views_in(widget: object) -> Iterator[Pictured]:

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 from mindgrad import _core
 from mindgrad._runs.graph import Graph
 from mindgrad._runs.snapshot import Snapshot
-from mindgrad._runs.values import Held, Summary, nbytes, shrink
+from mindgrad._runs.values import PREVIEW_ELEMENTS, Held, Summary, nbytes, shrink
 
 if TYPE_CHECKING:
     from mindgrad._runs.run import Run
 
 # Half of the core's budget for notes, so that old runs never leave the next one without room for its values.
 BUDGET = 128 * 2**20
-_BYTES_PER_NODE = 400
+BYTES_PER_NOTE = 200
+_BYTES_PER_NODE = 700
 
 _runs: weakref.WeakKeyDictionary[Run, int] = weakref.WeakKeyDictionary()  # oldest first, with the bytes that each read
 _lock = threading.RLock()
@@ -45,20 +46,25 @@ def enforce(spare: Run | None = None) -> None:
                 _runs.pop(run, None)
 
 
+def overhead_of(snapshot: Snapshot) -> int:
+    return (len(snapshot.forward) + len(snapshot.bprop)) * _BYTES_PER_NODE
+
+
 def size_of(snapshot: Snapshot) -> int:
+    """The bytes of its values."""
     forward, bprop = snapshot.forward, snapshot.bprop
     if len(forward) + len(bprop) > 20_000:
         return _estimate(forward) + _estimate(bprop)
     olds = (slot.old for slot in snapshot.slots if slot.old is not None)
     made = (bprop.outputs[id_ - bprop.first] for id_ in bprop.op_ids)
     values = chain(*forward.outputs, *made, olds, snapshot.earlier.values())
-    return sum(nbytes(held) + _BYTES_PER_NODE for held in values if not isinstance(held, Summary))
+    return sum(nbytes(held) for held in values if not isinstance(held, Summary))
 
 
 def _estimate(graph: Graph) -> int:
     """Long graphs repeat themselves, so a sample tells their size."""
     stride = 17
-    return stride * sum(nbytes(held) + _BYTES_PER_NODE for held in chain(*graph.outputs[::stride]))
+    return stride * sum(nbytes(held) for held in chain(*graph.outputs[::stride]) if not isinstance(held, Summary))
 
 
 def shrunk(snapshot: Snapshot) -> Snapshot:
@@ -66,12 +72,17 @@ def shrunk(snapshot: Snapshot) -> Snapshot:
     done: dict[int, Held] = {}
 
     def small(held: Held) -> Held:
+        if held.size <= PREVIEW_ELEMENTS:
+            return held
         if id(held) not in done:
             done[id(held)] = shrink(held)
         return done[id(held)]
 
     def of_graph(graph: Graph) -> Graph:
-        outputs = [tuple(map(small, values)) for values in graph.outputs]
+        outputs = [
+            values if len(values) == 1 and values[0].size <= PREVIEW_ELEMENTS else tuple(map(small, values))
+            for values in graph.outputs
+        ]
         return replace(graph, outputs=outputs, grads={edge: small(held) for edge, held in graph.grads.items()})
 
     return replace(

@@ -45,15 +45,14 @@ def snapshot_of_notes(notes: Sequence[Note], failure: tuple[Note, str] | None = 
 
 def snapshot_of_capture(capture: Capture, previous: Bprop | None) -> Snapshot:
     """`previous` is the structure that a rebuild is explained against."""
-    note_ids, nodes = capture.note_ids, capture.bprop.structure.nodes
-    leaves = {note for note, (signature, _, _, _, _) in zip(note_ids, nodes, strict=True) if signature is None}
+    note_ids, structure = capture.note_ids, capture.bprop.structure
+    leaves = {note_ids[position] for position in structure.leaves}
     forward, ids = forward_graph(rows_of_capture(capture), leaves, capture.sites)
     taped = [ids[note] for note in note_ids]
     roots = [(ids[note.id], port) for note, port in capture.roots]
     name_output(forward, roots[0][0], capture.sites)
-    for id_, (_, _, _, _, hooks) in zip(taped, nodes, strict=True):
-        if hooks:
-            forward.tags[id_] = forward.tags.get(id_, NO_TAGS) | {"hook"}
+    for id_ in (taped[position] for position in structure.hooked):
+        forward.tags[id_] = forward.tags.get(id_, NO_TAGS) | {"hook"}
     snapshot = Snapshot(forward, roots, "", Graph(len(forward)), taped, ran_optimized=capture.optimized)
 
     tape, values = capture.bprop.tape, values_of(capture)
@@ -92,8 +91,7 @@ def _add_gradients(snapshot: Snapshot, capture: Capture, where: dict[int, Edge])
     """Ties each forward value to the bprop values that are its gradient, and the shares of it."""
     entry, forward, taped = capture.bprop, snapshot.forward, snapshot.taped
     snapshot.holders = {(taped[node], port): where[value] for (node, port), value in entry.gradients.items()}
-    given = sorted(entry.contributions, key=lambda share: (-share[0], share[1]))  # the order in which the rules ran
-    snapshot.contributions = [Contribution(taped[node], port, where[value]) for node, port, value in given]
+    snapshot.contributions = [Contribution(taped[node], port, where[value]) for node, port, value in entry.contributions]
     forward.grads = {edge: snapshot.bprop.held(holder) for edge, holder in snapshot.holders.items()}
     for target, result, earlier in zip(entry.targets, capture.results, capture.earlier_grads, strict=True):
         if target is not None:

@@ -52,21 +52,21 @@ def _sites_of(frames: Sequence[Frames], transforms: Sequence[Frame], own: Frames
     # Code objects hash by their whole content, so they are told apart by `id`.
     backward_at = [(id(code), offset) for code, offset in own[:1]]
     transforms_at = {*backward_at, *((id(code), offset) for code, offset in transforms)}
-    known: dict[Any, Site] = {(): Site(None)}
-    sites = []
-    for stack in frames:
-        key = stack and (id(stack[0][0]), stack[0][1], id(stack[-1][0]), stack[-1][1])
-        site = known.get(key)
-        if site is None:
-            site = site_at(*stack[0])
-            # `y = f(x)` names what `f` returns; `g = grad(f)(x)` does not.
-            if key[:2] in backward_at:
-                site = site._replace(target=None)
-            elif site.returned and len(stack) > 1 and key[2:] not in transforms_at:
-                site = site._replace(target=site_at(*stack[1]).target)
-            known[key] = site
-        sites.append(site)
-    return sites
+
+    def site_of(stack: Frames) -> Site:
+        if not stack:
+            return Site(None)
+        site, places = site_at(*stack[0]), [(id(code), offset) for code, offset in stack]
+        # `y = f(x)` names what `f` returns; `g = grad(f)(x)` does not.
+        if places[0] in backward_at:
+            return site._replace(target=None)
+        if site.returned and len(stack) > 1 and places[1] not in transforms_at:
+            return site._replace(target=site_at(*stack[1]).target)
+        return site
+
+    keys = list(map(id, frames))  # the core gives equal stacks as one object
+    known = {key: site_of(stack) for key, stack in dict(zip(keys, frames, strict=True)).items()}
+    return [known[key] for key in keys]
 
 
 def _calls(graph: Graph, sites: list[Site]) -> list[_Call]:

@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
-from collections import deque
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mindgrad._runs.recording import Recording
     from mindgrad._runs.run import Run
 
-finished: deque[Run] = deque(maxlen=200)
+_MOST_RUNS = 200
+_MOST_OVERHEAD = 128 * 2**20  # about 60,000 ops, once they have been looked at
+
+finished: list[Run] = []
 under_way: list[Recording] = []  # that of the cell that is running
 
 
+def add(new: list[Run]) -> None:
+    if new:
+        finished[:] = [*latest_of(finished), *new][-_MOST_RUNS:]
+
+
+def latest_of(earlier: list[Run]) -> list[Run]:
+    """As many of the last of these runs as are worth their memory."""
+    totals = accumulate(run._overhead for run in reversed(earlier))
+    return earlier[sum(total > _MOST_OVERHEAD for total in totals) :]
+
+
 def runs() -> list[Run]:
-    """The latest 200 runs that `%load_ext mindgrad` has seen, oldest first, those of the running cell included."""
+    """The latest runs that `%load_ext mindgrad` has seen, up to 200, oldest first, the running cell's included."""
     return [*finished, *(run for recording in under_way for run in recording.runs)]
 
 

@@ -130,7 +130,7 @@ class Recording:
 
         tips, failure = recorder.tips(), recorder.failure()
         number = latest.number + 1 if latest else 1
-        newest = max(latest.note_ids, default=-1) if latest else -1
+        newest = max(latest.note_ids, default=-1) if latest and failure else -1
         # A failure that the code caught and got past is not the story of the block.
         if failure and (failure[1] is error or failure[0].id > max([newest, *(tip.id for tip in tips)])):
             message = f"{type(failure[1]).__name__}: {failure[1]}"
@@ -146,11 +146,10 @@ class Recording:
         previous = precedents.of(capture, self._cell or function)
         run = Run(capture.status, capture.number, partial(snapshot_of_capture, capture, previous))
         run._call, run._parent_call = capture.call, capture.parent_call
+        run._overhead = len(capture.note_ids) * budget.BYTES_PER_NOTE
         run._nonfinite, run._tips = capture.nonfinite, frozenset(note.id for note, _ in capture.roots)
         if not self._leaves or capture.status == "built":
-            notes = capture.notes
-            targets = [notes[target] for target in capture.bprop.targets[:256] if target is not None]
-            self._leaves.update(_names_of_leaves(targets))
+            self._leaves.update(_names_of_leaves(capture.target_notes[:256]))
         return run
 
     def _notify(self) -> None:

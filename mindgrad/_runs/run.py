@@ -58,6 +58,7 @@ class Run:
         self._parent: Run | None = None
         self._call = self._parent_call = 0
         self._nonfinite = self._failed = False
+        self._overhead = 0  # the bytes of its structure, which no shrinking frees
         self._tips: frozenset[int] = frozenset()  # the notes of its outputs
         if not isinstance(read, Snapshot):
             budget.track(self)
@@ -70,6 +71,7 @@ class Run:
         with _reading, collector_paused():
             source = self._source
             snapshot = self._source = source if isinstance(source, Snapshot) else source()
+        self._overhead = budget.overhead_of(snapshot)
         budget.track(self, budget.size_of(snapshot))
         return snapshot
 

@@ -38,6 +38,10 @@ class Summary:
     statistics: Statistics | None = None
     preview: Array | None = None
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
 
 Held: TypeAlias = "Tensor | Array | Summary"
 
@@ -50,7 +54,7 @@ def whole(held: Held | None) -> Array | None:
 
 
 def nbytes(held: Held) -> int:
-    return (math.prod(held.shape) if isinstance(held, Summary) else held.size) * held.dtype.itemsize
+    return held.size * held.dtype.itemsize
 
 
 def rms(held: Held | None) -> float | None:
@@ -105,7 +109,7 @@ def statistics(held: Held) -> Statistics | None:
 
 def shrink(held: Held, limit: int = PREVIEW_ELEMENTS) -> Held:
     """The value itself if it has at most `limit` elements, else its summary."""
-    if isinstance(held, Summary) or math.prod(held.shape) <= limit:
+    if held.size <= limit or isinstance(held, Summary):
         return held
     array = whole(held)
     assert array is not None

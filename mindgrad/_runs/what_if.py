@@ -179,6 +179,13 @@ def _seeds(snapshot: Snapshot) -> dict[Edge, Edge]:
 
 def _ops_of_rule(snapshot: Snapshot, id_: int) -> list[int]:
     """The bprop ops that compute the rule's results, without the sums that those results join."""
+    key = ("ops of rule", id_)
+    if key not in snapshot.derived:
+        snapshot.derived[key] = _find_ops_of_rule(snapshot, id_)
+    return snapshot.derived[key]
+
+
+def _find_ops_of_rule(snapshot: Snapshot, id_: int) -> list[int]:
     bprop, found = snapshot.bprop, set()
     stops = {snapshot.holders.get((id_, port)) for port in range(len(snapshot.forward.outputs[id_]))}
     pending = [share.value for share in snapshot.rules.get(id_, [])]
