@@ -234,7 +234,9 @@ class Bprop:
     """For each input of the tape: what it is, the forward node's number, and which input or output of that node.
     A seed gives its root's position in place of the node."""
     gradients: dict[Edge, int]  # forward value to the tape's value that holds its whole gradient
-    contributions: list[tuple[int, int, int]]  # node, input, and the value that its rule gave that input; last node first
+    contributions: list[
+        tuple[int, int, int]
+    ]  # node, input, and the value that its rule gave that input; last node first
     targets: list[int | None]  # the forward node of each gradient that was asked for
 
 class Trace:
@@ -368,7 +370,6 @@ class Capture:
     previous: Bprop | None  # on a miss, the entry last used at this site, else the last used anywhere
     optimized: bool  # whether this pass ran the optimised tape
     nonfinite: bool  # whether an output or a gradient holds NaN or inf
-    retained: bool  # False if saved values were freed on the way
     call: int  # the `grad` call that this pass served, or 0
     parent_call: int  # the `grad` call that was recording around it, or 0
     sites: tuple[tuple[Any, int], ...]
@@ -387,8 +388,9 @@ class Recorder:
     """Observes this thread between `start` and `stop`. Several may be at work at once."""
 
     notify: Callable[[], None] | None
-    """Called after a backward pass once `time.monotonic() >= due`, with observation paused. Must not raise."""
+    """Called after a backward pass once `time.monotonic() >= due` or `note_bytes() > room`, unobserved."""
     due: float
+    room: int
     counts: dict[str, int]  # backward passes by status
     def __init__(self, first: int = 8, changed: int = 32) -> None: ...
     def start(self) -> None: ...
@@ -406,7 +408,5 @@ class Recorder:
         root mean square. Thinned evenly to at most 1,024 rows."""
 
 def observing() -> bool: ...
-def set_note_budget(nbytes: int) -> None:
-    """Past this many bytes held by notes and captures, values over 256 bytes are not kept. 256 MiB at first."""
-
-def note_bytes() -> int: ...
+def note_bytes() -> int:
+    """What notes and captures hold. Past 256 MiB, values of over 256 bytes are not kept."""

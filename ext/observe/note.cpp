@@ -9,8 +9,8 @@ namespace mg {
 
 namespace {
 
-constexpr size_t kAlwaysKept = 256;
-size_t budget = size_t{256} << 20, held = 0;
+constexpr size_t kAlwaysKept = 256, kBudget = size_t{256} << 20;
+size_t held = 0;
 
 size_t bytes_for(size_t inputs, size_t outputs) {
   return sizeof(Note) + inputs * sizeof(Note::Input) + outputs * sizeof(Kept);
@@ -21,7 +21,7 @@ size_t bytes_for(size_t inputs, size_t outputs) {
 Kept::Kept(Array* array) {
   if (!array) return;
   const size_t bytes = array->type->bytes();
-  if (bytes > kAlwaysKept && (bytes > budget / 8 || held + bytes > budget)) return;
+  if (bytes > kAlwaysKept && (bytes > kBudget / 8 || held + bytes > kBudget)) return;
   array_ = array;
   held += bytes;
 }
@@ -30,7 +30,6 @@ Kept::~Kept() {
   if (array_) held -= array_->type->bytes();
 }
 
-void Kept::set_budget(size_t bytes) { budget = bytes; }
 size_t Kept::bytes() { return held; }
 
 Ref<Note> Note::make(size_t inputs, size_t outputs) {

@@ -23,7 +23,6 @@ class Kept {
   ~Kept();
   Array* get() const { return array_.get(); }
 
-  static void set_budget(size_t bytes);
   static size_t bytes();
 
  private:

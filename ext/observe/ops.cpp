@@ -131,6 +131,15 @@ void note_leaf(Value& value, Foreign name, bool constant) {
   }
 }
 
+void note_read(const Value& value) {
+  if (!state().observed()) return;
+  // In `x.detach().numpy()` the detached tensor ends up in no graph, so `x` has to bear the mark.
+  for (Note* note = value.note.get(); note; note = note->inputs()[0].note.get()) {
+    note->flags |= Note::Read;
+    if (!note->signature || &*note->signature->op != operators.stop_gradient) return;
+  }
+}
+
 void ensure_note(Value& value, const Foreign& name) {
   Node* node = value.node.get();
   if (value.note) {

@@ -78,10 +78,9 @@ void find_notes(Capture& capture, const Request& request, const Graph& graph) {
 }  // namespace
 
 Ref<Capture> begin_capture(const Request& request, const Graph& graph, const cache::Choice& choice,
-                           std::span<const Ref<Array>> slots, bool retained) {
+                           std::span<const Ref<Array>> slots) {
   Ref<Capture> capture = new Capture;
   capture->choice = choice;
-  capture->retained = retained;
   capture->call = request.call;
   capture->parent_call = state().level;
   capture->sites = host::find_sites();
@@ -138,7 +137,7 @@ void finish_capture(Capture& capture, const Request& request, const Graph& graph
     recorder->add(capture, summary);
   }
   for (const auto& recorder : recorders) {
-    if (!recorder->notify || host::now() < recorder->due) continue;
+    if (!recorder->notify || (host::now() < recorder->due && Kept::bytes() <= recorder->room)) continue;
     Unwatched unwatched;
     host::call(Foreign(recorder->notify));
   }

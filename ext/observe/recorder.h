@@ -9,7 +9,7 @@ namespace mg {
 // One backward pass, with enough to work out every value of its raw tape later.
 struct Capture : Counted<Capture> {
   cache::Choice choice;
-  bool optimized = false, nonfinite = false, retained = true;
+  bool optimized = false, nonfinite = false;
   uint64_t call = 0, parent_call = 0;
   Sites sites;
   std::vector<Ref<Note>> notes;  // by entry of the structure
@@ -32,8 +32,9 @@ struct Recorder : Counted<Recorder> {
   };
 
   size_t first = 0, changed = 0;  // how many more passes of each kind to keep
-  Foreign notify;
-  double due = 0;
+  Foreign notify;                 // called after a pass,
+  double due = 0;                 // if this time has come
+  size_t room = SIZE_MAX;         // or notes hold more bytes than this
 
   uint64_t counts[3] = {};  // by cache::Status
   std::vector<Pass> kept;
@@ -61,6 +62,8 @@ void note_op(Signature& signature, std::span<const Value> inputs, std::span<Valu
 void note_failure(const std::string& op, const std::string& message, std::span<const Value> inputs, Foreign error);
 // A tensor that was just made from data.
 void note_leaf(Value& value, Foreign name, bool constant = false);
+// Its numbers go on, where no gradient can follow.
+void note_read(const Value& value);
 // Gives a tensor that is about to be read a note, if it has none or only one that has gone stale.
 void ensure_note(Value& value, const Foreign& name);
 // Ops from this id on were replaced by one node, so they are not the end of any graph.
@@ -70,7 +73,7 @@ void enter_scope(Scope* scope);
 
 // Notes for backward passes.
 Ref<Capture> begin_capture(const Request& request, const Graph& graph, const cache::Choice& choice,
-                           std::span<const Ref<Array>> slots, bool retained);
+                           std::span<const Ref<Array>> slots);
 void finish_capture(Capture& capture, const Request& request, const Graph& graph, const Gradients& gradients);
 
 // Every value of a raw tape, null where an input is missing. Impure ops are not run: they give `impure_results`.

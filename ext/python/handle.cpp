@@ -63,7 +63,7 @@ void write(TensorObject& tensor, Value value) {
 void take_numbers(TensorObject& tensor, const char* how) {
   if (!tensor.value.array->data) refuse_abstract();
   if (tensor.value.node && state().grad_enabled) ++state().reads;
-  if (tensor.value.note && state().observed()) tensor.value.note->flags |= Note::Read;
+  note_read(tensor.value);
   Trace* trace = state().trace;
   if (trace && (tensor.born_in != trace->serial || trace->knows(*tensor.value.array))) {
     trace->spoil(std::string("it reads a tensor's value (") + how + ")");

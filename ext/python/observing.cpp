@@ -174,7 +174,6 @@ void bind_capture(py::module_& module) {
   property("previous", [](const Capture& self) { return self.choice.previous; });
   property("optimized", [](const Capture& self) { return self.optimized; });
   property("nonfinite", [](const Capture& self) { return self.nonfinite; });
-  property("retained", [](const Capture& self) { return self.retained; });
   property("call", [](const Capture& self) { return self.call; });
   property("parent_call", [](const Capture& self) { return self.parent_call; });
   property("sites", [](const Capture& self) { return tuple_of(self.sites); });
@@ -213,6 +212,7 @@ void bind_recorder(py::module_& module) {
            }),
            py::arg("first") = 8, py::arg("changed") = 32)
       .def_readwrite("due", &Recorder::due)
+      .def_readwrite("room", &Recorder::room)
       .def_property(
           "notify", [](const Recorder& self) { return object_of(self.notify); },
           [](Recorder& self, py::handle function) { self.notify = foreign(function); })
@@ -296,7 +296,6 @@ void bind_observing(py::module_& module) {
     if (!tensor.value.note) ensure_note(tensor.value, tensor.name);
     return py::make_tuple(tensor.value.note, tensor.value.output);
   });
-  module.def("set_note_budget", Kept::set_budget);
   module.def("note_bytes", Kept::bytes);
   const std::pair<const char*, int> flags[] = {{"RECORDED", Note::Recorded}, {"NO_GRAD", Note::NoGrad},
                                                {"READ", Note::Read},         {"IN_BACKWARD", Note::InBackward},

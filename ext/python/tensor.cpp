@@ -103,6 +103,7 @@ int initialise(PyObject* self, PyObject* arguments, PyObject* keywords) {
     }
     if (requires_grad) {
       spoil_trace("it makes a new tensor that requires a gradient");
+      note_read(value);
       value = {value.array, new_leaf(value)};
     }
     if (state().observed() && (requires_grad || !(value.node || value.note))) note_leaf(value, tensor.name);

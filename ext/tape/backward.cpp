@@ -119,7 +119,7 @@ Gradients backward(const Request& request) {
   const bool frees = !gradients.recorded && request.free_from != UINT64_MAX;
   Ref<Capture> capture;
   if (now.observed()) {
-    capture = begin_capture(request, graph, choice, slots, !frees);
+    capture = begin_capture(request, graph, choice, slots);
   } else {
     bprop.observed_slots.clear();
   }

@@ -35,6 +35,11 @@ def held() -> int:
         return _core.note_bytes() + sum(_runs.values())
 
 
+def room_for_notes() -> int:
+    """What notes may come to hold before `enforce` is worth calling again. It cannot free those of live tensors."""
+    return max(BUDGET, _core.note_bytes() + BUDGET // 16)
+
+
 def enforce(spare: Run | None = None) -> None:
     """Shrink the oldest runs, but never `spare`, until what runs and notes hold fits the budget."""
     with _lock:

@@ -14,6 +14,7 @@ from mindgrad._runs.graph import NO_TAGS, Edge, Graph, Node, Operation, Scope, b
 from mindgrad._runs.naming import name_output
 from mindgrad._runs.notes import Operations, forward_graph, held_of, label_of_callable, rows_of, rows_of_capture
 from mindgrad._runs.reason import reason_for, with_fallbacks
+from mindgrad._runs.refusals import Refusal
 from mindgrad._runs.snapshot import Contribution, Optimized, Slot, Snapshot
 from mindgrad._runs.values import Held
 
@@ -40,6 +41,17 @@ def snapshot_of_notes(notes: Sequence[Note], failure: tuple[Note, str] | None = 
         snapshot.error, snapshot.reason = (failed, failure[1]), f"The run stopped at {snapshot.place(failed)}."
     else:
         snapshot.reason = with_fallbacks("Only the forward pass has run; backward() will complete this run", snapshot)
+    return snapshot
+
+
+def snapshot_of_refusal(notes: Sequence[Note], refusal: Refusal) -> Snapshot:
+    forward, ids = forward_graph(rows_of([*notes, *(note for note, _ in refusal.operands)]), set())
+    failed = forward.add(refusal.op, tuple((ids[note.id], port) for note, port in refusal.operands), ())
+    del forward.op_ids  # naming has cached them
+    if refusal.source:
+        forward.sources[failed] = refusal.source
+    snapshot = Snapshot(forward, [(ids[note.id], 0) for note in notes], "", error=(failed, refusal.message))
+    snapshot.reason = f"The run stopped at {snapshot.place(failed)}."
     return snapshot
 
 
@@ -91,7 +103,9 @@ def _add_gradients(snapshot: Snapshot, capture: Capture, where: dict[int, Edge])
     """Ties each forward value to the bprop values that are its gradient, and the shares of it."""
     entry, forward, taped = capture.bprop, snapshot.forward, snapshot.taped
     snapshot.holders = {(taped[node], port): where[value] for (node, port), value in entry.gradients.items()}
-    snapshot.contributions = [Contribution(taped[node], port, where[value]) for node, port, value in entry.contributions]
+    snapshot.contributions = [
+        Contribution(taped[node], port, where[value]) for node, port, value in entry.contributions
+    ]
     forward.grads = {edge: snapshot.bprop.held(holder) for edge, holder in snapshot.holders.items()}
     for target, result, earlier in zip(entry.targets, capture.results, capture.earlier_grads, strict=True):
         if target is not None:

@@ -94,6 +94,8 @@ def _check(snapshot: Snapshot, share: Contribution) -> Verdict:
         return skipped("the gradient that reached it is 0")
     if node.op == "cast":
         return skipped("a cast only rounds")
+    if node.op == "overwrite":
+        return skipped("a change that was not recorded passes the gradient on as it is")
     if node.op in ("cholesky", "eigh"):
         return skipped("its input must stay symmetric")
     wide = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in inputs]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,8 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mindgrad import _core
 from mindgrad._core import Capture, Note, Tensor
 from mindgrad._runs import budget
-from mindgrad._runs.capture import snapshot_of_capture, snapshot_of_notes
+from mindgrad._runs.capture import snapshot_of_capture, snapshot_of_notes, snapshot_of_refusal
 from mindgrad._runs.reason import precedents
+from mindgrad._runs.refusals import refusal_of
 from mindgrad._runs.run import Run
 from mindgrad._runs.sources import site_at
 
@@ -55,8 +58,9 @@ class Recording:
         if self._used:
             raise RuntimeError("a recording serves one `with` block; call mg.record() again for another")
         self._used, self._recorder = True, _core.Recorder()
-        if self._watcher:
-            self._recorder.notify, self._recorder.due = self._notify, next_update(time.monotonic())
+        self._recorder.notify = partial(_notify_weakly, weakref.ref(self))
+        self._recorder.due = next_update(time.monotonic()) if self._watcher else math.inf
+        self._recorder.room = budget.room_for_notes()
         self._recorder.start()
         return self
 
@@ -81,7 +85,7 @@ class Recording:
 
     @property
     def runs(self) -> list[Run]:
-        """The kept runs, oldest first. A forward pass that no backward pass followed comes last."""
+        """The kept runs, oldest first. Last comes a forward pass, if it failed or the block had no backward pass."""
         self._collect()
         return self._listed()
 
@@ -136,6 +140,9 @@ class Recording:
             message = f"{type(failure[1]).__name__}: {failure[1]}"
             self._unfinished = Run("forward", number, partial(snapshot_of_notes, tips, (failure[0], message)))
             self._unfinished._failed = True
+        elif error and (refusal := refusal_of(error)):
+            self._unfinished = Run("forward", number, partial(snapshot_of_refusal, tips, refusal))
+            self._unfinished._failed = True
         elif tips and latest is None:
             self._unfinished = forward_run(tips, number)
         else:
@@ -153,18 +160,29 @@ class Recording:
         return run
 
     def _notify(self) -> None:
-        start = time.monotonic()
+        """After a pass, when the watcher is due or the kept runs would leave the next no room for its values."""
+        recorder, start = self._recorder, time.monotonic()
+        if recorder is None:
+            return
+        due = start >= recorder.due
         try:
-            if self._watcher:
+            if due and self._watcher:
                 self._watcher()
+            self._collect()
             budget.enforce(spare=self._latest)
         finally:
-            if self._recorder:
-                self._recorder.due = next_update(start)
+            recorder.room = budget.room_for_notes()
+            if due:
+                recorder.due = next_update(start)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{amount:,} {status}" for status, amount in self.counts.items() if amount)
         return f"<recording: {counts or 'no backward pass'}>"
+
+
+def _notify_weakly(reference: weakref.ref[Recording]) -> None:
+    if recording := reference():
+        recording._notify()
 
 
 def next_update(start: float) -> float:

@@ -78,7 +78,7 @@ def _why_missing(snapshot: Snapshot, node: Node) -> Why:
     if read:
         message = (
             f"{label} gets no gradient: {snapshot.place(read.id)} was read with .item() or .numpy(), "
-            "and a plain number carries no gradient back."
+            "or copied to a new leaf, and plain numbers carry no gradient back."
         )
         return Why("cut", read.id, message)
     message = (

@@ -81,7 +81,7 @@ class Lab:
 
     def column(self, width, height=1800):
         """Make outputs this wide."""
-        self.page.set_viewport_size({"width": width + 220, "height": height})
+        self.page.set_viewport_size({"width": width + 180, "height": height})
         rule = f".jp-OutputArea-output {{ width: {width}px !important; display: block !important }}"
         self.page.add_style_tag(content=rule)
 

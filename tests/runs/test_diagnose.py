@@ -175,3 +175,21 @@ def test_a_cut_argument_of_grad_is_found(read):
     with mg.record() as recording:
         mg.grad(lambda s, g: (s * read(g)).sum(), (0, 1))(np.ones(3), 2.0)
     assert kinds(recording.runs[-1]) == ["cut"]
+
+
+@pytest.mark.parametrize(
+    "copy", [lambda h: mg.tensor(h.detach().numpy()), lambda h: mg.tensor(h, requires_grad=True)], ids=["numpy", "leaf"]
+)
+def test_a_copy_of_the_numbers_is_a_cut(copy):
+    run = run_of(lambda x, w: (copy(x * 2) * w).sum(), leaf([1.0, 2.0], "x"), leaf(3.0, "w"))
+    assert [(finding.kind, finding.node.op) for finding in run.diagnose()] == [("cut", "mul")]
+
+
+def test_check_does_not_fault_a_change_that_was_not_recorded():
+    def clamped(x):
+        h = x * 2
+        h.data = mg.clip(h.data, 0, 3)
+        return h.sum()
+
+    verdicts = {verdict.node.op: verdict.result for verdict in run_of(clamped, leaf([1.0, 2.0])).check()}
+    assert verdicts == {"mul": "right", "overwrite": "skipped", "sum": "right"}

@@ -351,3 +351,29 @@ def test_a_bprop_tape_whose_values_would_not_fit_keeps_the_small_ones(monkeypatc
     assert sum(node.value is not None for node in run.bprop.nodes if node.shape == (100, 8)) == 1
     np.testing.assert_array_equal(run["xs"].grad, expected[0])
     np.testing.assert_array_equal(run["h", 50].grad, expected[1])
+
+
+def test_the_first_runs_of_a_loop_leave_room_for_the_latest():
+    with mg.record() as recording:
+        for _ in range(12):
+            mg.tanh(leaf(np.ones((1200, 1000)), "x") * 2).sum().backward()
+    assert all(run["x"].statistics for run in recording.runs) and recording.runs[-1]["x"].grad is not None
+
+
+@pytest.mark.parametrize(
+    ("call", "op", "shapes"),
+    [
+        (lambda h: nn.Dense(9, 2)(h), "Dense", [(5, 4), (2, 9), (2,)]),
+        (lambda h: mg.stack([h, h[:, :2]]), "stack", [(5, 4), (5, 2)]),
+    ],
+)
+def test_a_call_that_is_refused_before_any_op_runs_is_marked_too(call, op, shapes, tmp_path):
+    with pytest.raises(ValueError, match=op), mg.record() as recording:
+        call(mg.tanh(leaf(np.ones((5, 4)))))
+    run = recording.runs[-1]
+    failed = run.forward.nodes[-1]
+    assert failed.op == op and op in failed.source.text and op in run.error
+    assert [run[source].shape for source in failed.inputs] == shapes
+    for suffix in ("html", "json"):
+        run.save(tmp_path / f"run.{suffix}")
+    assert mg.load_run(tmp_path / "run.json").error == run.error

@@ -85,7 +85,6 @@ export function graphView(store, label, isLit) {
       scene.geometry,
       states.findLastIndex((state, at) => state.lit && scene.boxes[at].role !== "slot"),
     );
-    port.markHiddenSides();
   }
 
   /** Up and down move the focus from box to box, in the order in which they ran. */

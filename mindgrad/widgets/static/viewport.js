@@ -86,6 +86,7 @@ export function viewport(drawing, label) {
   });
   window_.addEventListener("click", (event) => drag?.moved && event.stopPropagation(), { capture: true });
   window_.addEventListener("scroll", markHiddenSides);
+  new ResizeObserver(markHiddenSides).observe(window_);
   window_.addEventListener(
     "wheel",
     (event) => {
@@ -97,5 +98,5 @@ export function viewport(drawing, label) {
   );
 
   const keys = { "+": () => zoomTo(zoom * ZOOM_STEP), "-": () => zoomTo(zoom / ZOOM_STEP), f: fit };
-  return { element, window: window_, show, reveal, markHiddenSides, keys: { ...keys, "=": keys["+"] } };
+  return { element, window: window_, show, reveal, keys: { ...keys, "=": keys["+"] } };
 }
