@@ -1,6 +1,6 @@
 """How quickly the explorer appears and responds, and what it costs a training loop. Runs in a real JupyterLab.
 
-python benchmarks/explorer.py
+python benchmarks/explorer.py [painting] [sliding] [loops]   # each in a new kernel
 python benchmarks/explorer.py --reruns [off]   # memory over 1,000 re-runs of one cell; "off" is Jupyter's own share
 """
 
@@ -108,15 +108,16 @@ def seconds_to_slide(lab: Lab, code: str) -> float:
 
 def training(lab: Lab, name: str, code: str) -> None:
     times: dict[str, list[float]] = {"off": [], "on": []}
-    for _ in range(REPEATS):
+    for _ in range(2 * REPEATS):
         for state, measured in times.items():
             lab.clear()
             lab.run(f"%mindgrad {state}")
             measured.append(float(lab.run(code).locator(".jp-RenderedText", has_text=".").last.inner_text()))
     size = len(json.dumps(lab.saved()))
     held = lab.printed("from mindgrad._runs import budget; print(budget.held())")
-    off, on = min(times["off"]), min(times["on"])
-    print(f"2,000 steps of {name}: {off:.2f} s off, {on:.2f} s on, {on / off:.2f}×;", end=" ")
+    ratios = sorted(on / off for off, on in zip(*times.values(), strict=True))
+    print(f"2,000 steps of {name}: {statistics.median(times['off']):.2f} s off;", end=" ")
+    print(f"on, {statistics.median(ratios):.2f}× ({ratios[0]:.2f} to {ratios[-1]:.2f});", end=" ")
     print(f"notebook {size / 1000:.0f} kB; all runs hold {int(held) / 2**20:.0f} MiB", flush=True)
 
 
@@ -140,25 +141,35 @@ def reruns(lab: Lab) -> None:
             )
 
 
+def painting(lab: Lab) -> None:
+    for ops in (100, 10_000, 100_000):
+        for name, code in [("scalar chain", CHAIN)] + [("RNN", RNN)] * (ops <= 10_000):
+            fresh, again = (1000 * seconds for seconds in seconds_to_paint(lab, code.format(steps=ops // 4)))
+            print(f"{name} of {ops:,} ops: painted in {fresh:.0f} ms, on a re-run {again:.0f} ms", flush=True)
+
+
+def sliding(lab: Lab) -> None:
+    for ops in (4, 100):
+        print(f"slider on {ops} ops: repainted in {seconds_to_slide(lab, CHAIN.format(steps=ops // 4)) * 1000:.0f} ms")
+
+
+def loops(lab: Lab) -> None:
+    """The last takes seconds, so the explorer also updates while it runs."""
+    for batch, inputs, width in [(32, 2, 16), (64, 784, 128), (256, 784, 128)]:
+        code = TRAINING.format(batch=batch, inputs=inputs, width=width)
+        training(lab, f"a {inputs}-{width}-10 network, batches of {batch}", code)
+
+
 def main() -> None:
-    with jupyter_lab() as lab:
-        if sys.argv[1:2] == ["--reruns"]:
+    if sys.argv[1:2] == ["--reruns"]:
+        with jupyter_lab() as lab:
             lab.run("%mindgrad off" if sys.argv[2:] == ["off"] else "%mindgrad on")
             return reruns(lab)
-        seconds_to_paint(lab, CHAIN.format(steps=1))  # the browser loads the widget libraries once
-        for ops in (100, 10_000, 100_000):
-            for name, code in [("scalar chain", CHAIN)] + [("RNN", RNN)] * (ops <= 10_000):
-                fresh, again = seconds_to_paint(lab, code.format(steps=ops // 4))
-                print(
-                    f"{name} of {ops:,} ops: painted in {fresh * 1000:.0f} ms, on a re-run {again * 1000:.0f} ms",
-                    flush=True,
-                )
-        for ops in (4, 100):
-            print(
-                f"slider on {ops} ops: repainted in {seconds_to_slide(lab, CHAIN.format(steps=ops // 4)) * 1000:.0f} ms"
-            )
-        training(lab, "a 2-16-10 network", TRAINING.format(batch=32, inputs=2, width=16))
-        training(lab, "a 784-128-10 network", TRAINING.format(batch=64, inputs=784, width=128))
+    for part in (painting, sliding, loops):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            with jupyter_lab() as lab:
+                seconds_to_paint(lab, CHAIN.format(steps=1))  # the browser loads the widget libraries once
+                part(lab)
 
 
 if __name__ == "__main__":

@@ -381,8 +381,8 @@ class Capture:
     old_slots: list[Tensor | None] | None  # what the entry's previous pass had there, if that one was observed
     earlier_grads: list[Tensor | None]  # for each target, what `.grad` held before
     results: list[Tensor | None]  # for each target, this pass's gradient
-    def evaluate(self) -> list[Tensor | None]:
-        """Every value of the raw tape. Call-outs give what they gave in the pass; users' code is not called."""
+    def evaluate(self, budget: int, /) -> list[Tensor | None]:
+        """The raw tape's values, or the smallest that fit `budget` bytes. Call-outs give what they gave in the pass."""
 
 class Recorder:
     """Observes this thread between `start` and `stop`. Several may be at work at once."""

@@ -143,29 +143,4 @@ void finish_capture(Capture& capture, const Request& request, const Graph& graph
   }
 }
 
-std::vector<Ref<Array>> evaluate(const Tape& tape, std::span<Array* const> inputs,
-                                 std::span<const Ref<Array>> impure_results) {
-  Unwatched unwatched;
-  std::vector<Ref<Array>> values(tape.types.size());
-  for (size_t i = 0; i < inputs.size(); ++i) values[tape.inputs[i]] = inputs[i];
-  for (const auto& [value, array] : tape.constants) values[value] = array;
-  auto given = impure_results.begin();
-  std::vector<Array*> arrays;
-  for (const Instruction& instruction : tape.instructions) {
-    const Signature& signature = *instruction.signature;
-    Ref<Array>* outputs = values.data() + instruction.first_output;
-    if (!signature.op->pure) {
-      for (size_t i = 0; i < signature.outputs.size() && given != impure_results.end(); ++i, ++given) {
-        if ((*given)->type == signature.outputs[i]) outputs[i] = *given;
-      }
-      continue;
-    }
-    arrays.clear();
-    for (uint32_t value : tape.arguments_of(instruction)) arrays.push_back(values[value].get());
-    if (std::find(arrays.begin(), arrays.end(), nullptr) == arrays.end()) execute(signature, arrays.data(), outputs);
-    host::check_interrupt();
-  }
-  return values;
-}
-
 }  // namespace mg

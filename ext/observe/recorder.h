@@ -76,8 +76,4 @@ Ref<Capture> begin_capture(const Request& request, const Graph& graph, const cac
                            std::span<const Ref<Array>> slots);
 void finish_capture(Capture& capture, const Request& request, const Graph& graph, const Gradients& gradients);
 
-// Every value of a raw tape, null where an input is missing. Impure ops are not run: they give `impure_results`.
-std::vector<Ref<Array>> evaluate(const Tape& tape, std::span<Array* const> inputs,
-                                 std::span<const Ref<Array>> impure_results);
-
 }  // namespace mg

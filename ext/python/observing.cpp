@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "dispatch/state.h"
+#include "observe/evaluate.h"
 #include "observe/recorder.h"
 #include "python/arrays.h"
 
@@ -195,10 +196,10 @@ void bind_capture(py::module_& module) {
   });
   property("earlier_grads", [](const Capture& self) { return tensors_of(self.earlier_grads); });
   property("results", [](const Capture& self) { return tensors_of(self.results); });
-  pass.def("evaluate", [](const Pass& self) {
+  pass.def("evaluate", [](const Pass& self, size_t budget) {
     std::vector<Array*> slots;
     for (const Kept& slot : self.capture->slots) slots.push_back(slot.get());
-    return list_of(evaluate(*self.capture->choice.bprop->tape, slots, self.capture->impure_results),
+    return list_of(evaluate(*self.capture->choice.bprop->tape, slots, self.capture->impure_results, budget),
                    [](const Ref<Array>& array) { return wrap_or_none(array.get()); });
   });
 }

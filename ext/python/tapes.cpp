@@ -2,8 +2,10 @@
 #include <pybind11/stl.h>
 
 #include <chrono>
+#include <unordered_map>
 
 #include "dispatch/state.h"
+#include "observe/evaluate.h"
 #include "observe/recorder.h"
 #include "passes/report.h"
 #include "python/arrays.h"
@@ -15,9 +17,11 @@ namespace mg::python {
 namespace {
 
 py::list layouts_of(const std::vector<Ref<Type>>& types) {
-  py::list layouts;
-  for (const auto& type : types) layouts.append(tuple_of(*type));
-  return layouts;
+  std::unordered_map<Type*, py::object> made;  // a long tape has few types
+  return list_of(types, [&](const Ref<Type>& type) {
+    py::object& layout = made[type.get()];
+    return layout ? layout : layout = tuple_of(*type);
+  });
 }
 
 std::vector<Ref<Type>> types_of(const std::vector<Value>& values) {

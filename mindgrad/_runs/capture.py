@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from mindgrad._core import Bprop, Capture, Note, Signature, Tape, Tensor
-from mindgrad._runs.evaluate import values_of
+from mindgrad._runs import budget
 from mindgrad._runs.graph import NO_TAGS, Edge, Graph, Node, Operation, Scope, body_of
 from mindgrad._runs.naming import name_output
 from mindgrad._runs.notes import Operations, forward_graph, held_of, label_of_callable, rows_of, rows_of_capture
@@ -67,13 +67,23 @@ def snapshot_of_capture(capture: Capture, previous: Bprop | None) -> Snapshot:
         forward.tags[id_] = forward.tags.get(id_, NO_TAGS) | {"hook"}
     snapshot = Snapshot(forward, roots, "", Graph(len(forward)), taped, ran_optimized=capture.optimized)
 
-    tape, values = capture.bprop.tape, values_of(capture)
+    tape, gradients = capture.bprop.tape, capture.bprop.gradients
+    values = _values_of(capture, gradients)
     where = _add_slots(snapshot, capture, values)
     _add_instructions(snapshot.bprop, tape, values, where, taped, roots[0][0])
-    _add_gradients(snapshot, capture, where)
+    _add_gradients(snapshot, capture, gradients, where)
     snapshot.optimize = partial(_optimize, tape, where)
     snapshot.reason = reason_for(capture, previous, snapshot)
     return snapshot
+
+
+def _values_of(capture: Capture, gradients: dict[Edge, int]) -> list[Tensor | None]:
+    """Those of the bprop tape that fit the budget, and its results, which the capture holds anyway."""
+    values = capture.evaluate(budget.BUDGET)
+    for target, result in zip(capture.bprop.targets, capture.results, strict=True):
+        if target is not None and (target, 0) in gradients and values[gradients[target, 0]] is None:
+            values[gradients[target, 0]] = result
+    return values
 
 
 def _add_slots(snapshot: Snapshot, capture: Capture, values: Sequence[Any]) -> dict[int, Edge]:
@@ -99,10 +109,10 @@ def _add_slots(snapshot: Snapshot, capture: Capture, values: Sequence[Any]) -> d
     return where
 
 
-def _add_gradients(snapshot: Snapshot, capture: Capture, where: dict[int, Edge]) -> None:
+def _add_gradients(snapshot: Snapshot, capture: Capture, gradients: dict[Edge, int], where: dict[int, Edge]) -> None:
     """Ties each forward value to the bprop values that are its gradient, and the shares of it."""
     entry, forward, taped = capture.bprop, snapshot.forward, snapshot.taped
-    snapshot.holders = {(taped[node], port): where[value] for (node, port), value in entry.gradients.items()}
+    snapshot.holders = {(taped[node], port): where[value] for (node, port), value in gradients.items()}
     snapshot.contributions = [
         Contribution(taped[node], port, where[value]) for node, port, value in entry.contributions
     ]

@@ -22,7 +22,8 @@ from mindgrad._runs.sources import site_at
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FIRST_UPDATE = 0.75  # seconds; a first paint takes about a tenth of that
+_FIRST_UPDATE = 1.5  # seconds; a first paint costs the loop up to 0.3 where it shares its cores with the browser
+_SHORTEST_WAIT = 0.75
 _IDLE_PER_BUSY = 15  # a watcher gets a sixteenth of the loop's time at most
 
 
@@ -59,7 +60,7 @@ class Recording:
             raise RuntimeError("a recording serves one `with` block; call mg.record() again for another")
         self._used, self._recorder = True, _core.Recorder()
         self._recorder.notify = partial(_notify_weakly, weakref.ref(self))
-        self._recorder.due = next_update(time.monotonic()) if self._watcher else math.inf
+        self._recorder.due = time.monotonic() + _FIRST_UPDATE if self._watcher else math.inf
         self._recorder.room = budget.room_for_notes()
         self._recorder.start()
         return self
@@ -188,7 +189,7 @@ def _notify_weakly(reference: weakref.ref[Recording]) -> None:
 def next_update(start: float) -> float:
     """When a live view may update again, given when its last update began: the costlier, the later."""
     now = time.monotonic()
-    return now + min(max(_IDLE_PER_BUSY * (now - start), _FIRST_UPDATE), 60)
+    return now + min(max(_IDLE_PER_BUSY * (now - start), _SHORTEST_WAIT), 60)
 
 
 def _names_of_leaves(notes: list[Note]) -> dict[int, str]:
