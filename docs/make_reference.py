@@ -5,8 +5,11 @@ import re
 from pathlib import Path
 
 import mindgrad as mg
+from mindgrad import widgets
 from mindgrad._core import Op
 from mindgrad._ops import catalogue
+from mindgrad._runs.graph import Node
+from mindgrad.widgets._view import View
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -115,6 +118,10 @@ def sections():
     engine = [name for name in callables if getattr(mg, name).__module__.startswith("mindgrad._autodiff")]
     yield "Differentiation and control", entries(mg, engine)
     yield "Observing and training", entries(mg, [name for name in callables if name not in tensors + engine])
+    yield "A run's nodes", [f"{Node.__doc__}\n", *members(Node, "")]
+    views = [bullet(name, getattr(widgets, name).__doc__.partition("\n")[0]) for name in widgets.__all__]
+    in_common = "\nEach takes a run, a recording or a list of runs, and keywords for [its traits](explorer.md).\n"
+    yield "mindgrad.widgets", [*views, in_common, *members(View, "")]
     as_methods = [name for name in sorted(catalogue.functions) if hasattr(mg.Tensor, name) and name != "where"]
     yield (
         "Tensors",

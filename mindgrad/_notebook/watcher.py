@@ -85,7 +85,7 @@ class Watcher:
                 cell.explorer, cell.earlier = None, []
             boxed = _views_in(getattr(result, "result", None)) if self._has_widgets else ()
             shown = [*filter(None, [cell.explorer]), *dict.fromkeys([*self._displayed, *boxed])]
-            for view in shown[:_MOST_STAND_INS]:
+            for view in [view for view in shown if view.comm][:_MOST_STAND_INS]:
                 from mindgrad._draw.page import stand_in
 
                 display({"text/html": stand_in(view._picture())}, raw=True)
@@ -133,7 +133,7 @@ class Watcher:
         for forward in waiting if run.status != "forward" else ():
             recent.finished.remove(forward)
             for cell in self._cells.values():
-                if cell.explorer and cell is not self._cell and cell.explorer.runs[-1] is forward:
+                if cell.explorer and cell is not self._cell and cell.explorer.runs[-1:] == [forward]:
                     cell.explorer.show(run)
                 cell.earlier = [run if one is forward else one for one in cell.earlier]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import anywidget
+import traitlets
 
 from mindgrad._draw import assets
 from mindgrad._draw.shapes import Picture
@@ -13,11 +14,14 @@ from mindgrad._draw.svg import svg_of
 
 
 class Pictured(anywidget.AnyWidget):
+    _esm = assets.script("loader.js")
     _css = assets.styles()
+    _entry: ClassVar[str]  # the module that the loader runs
+    _script = traitlets.Unicode().tag(sync=True)
     _listeners: ClassVar[list[Callable[[Pictured, bool], None]]] = []  # told of each one made (True) or displayed
 
     def __init__(self, **traits: Any) -> None:
-        super().__init__(**traits)
+        super().__init__(_script=assets.script(self._entry), **traits)
         for listener in self._listeners:
             listener(self, True)
 

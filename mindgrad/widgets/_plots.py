@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import traitlets
 
-from mindgrad._draw import assets
 from mindgrad._draw.charts import with_charts
 from mindgrad._draw.plots import Plot
 from mindgrad._draw.shapes import Picture
@@ -15,7 +14,7 @@ from mindgrad.widgets._pictured import Pictured
 
 
 class Plots(Pictured):
-    _esm = assets.script("plots.js")
+    _entry = "plots.js"
     _plots = traitlets.Unicode("[]").tag(sync=True)
 
     def __init__(self, plots: Sequence[Plot]) -> None:

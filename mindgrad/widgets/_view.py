@@ -11,7 +11,7 @@ from typing import Any
 
 import traitlets
 
-from mindgrad._draw import assets, reports
+from mindgrad._draw import reports
 from mindgrad._draw.answers import Answers
 from mindgrad._draw.boxes import Json
 from mindgrad._draw.export import FORMATS, exported
@@ -32,7 +32,7 @@ _ALWAYS_WHOLE = 64  # nodes
 class View(Pictured):
     """A view of a run, of a recording's runs, or of a list of runs. Keywords set its traits."""
 
-    _esm = assets.script("widget.js")
+    _entry = "widget.js"
     _part = "explorer"
 
     selected = traitlets.Int(None, allow_none=True, help="The id of the selected node.").tag(sync=True)
@@ -74,11 +74,20 @@ class View(Pictured):
 
     @property
     def _unchanged(self) -> Run:
+        if not self._runs:
+            raise RuntimeError("this view was closed, as happens when its cell runs again; mg.runs() has the runs")
         return self._bodies[-1] if self._bodies else self._runs[min(max(self.index, -1), len(self._runs) - 1)]
 
     def show(self, source: Run | Recording | Sequence[Run]) -> None:
         """Show other runs in place of these. The selection stays if the structure does."""
         self._show(*_runs_of(source))
+
+    def close(self) -> None:
+        """End the view. IPython's `Out` may go on holding it, so it lets go of its runs."""
+        super().close()
+        self._runs, self._bodies, self._recording, self._sweeps = [], [], None, {}
+        self._opening = self._spare = ""
+        vars(self).pop("_answers", None)
 
     def _show(self, runs: list[Run], recording: Recording | None, earlier: int = 0, spare: bool = True) -> None:
         """The first `earlier` runs are from before this recording."""
@@ -223,7 +232,7 @@ class View(Pictured):
         return repr(self) if self.concealed else str(self.run)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.run!r})"
+        return f"{type(self).__name__}({self.run!r})" if self._runs else f"<closed {type(self).__name__}>"
 
 
 def _runs_of(source: Run | Recording | Sequence[Run]) -> tuple[list[Run], Recording | None]:

@@ -1,5 +1,7 @@
+import gc
 import json
 import re
+import weakref
 
 import numpy as np
 import pytest
@@ -86,3 +88,13 @@ def test_the_joined_modules_declare_no_name_twice(entry):
 def test_concealed_gradients_are_not_in_the_stored_output():
     data, _ = widgets.Explorer(fork(), concealed=[0])._repr_mimebundle_()
     assert "∇ ?" in data["image/svg+xml"] and "13.9" not in data["image/svg+xml"] + data["text/plain"]
+
+
+def test_a_closed_view_lets_go_of_its_run():
+    view = widgets.Explorer(fork())
+    run = weakref.ref(view.run)
+    view.close()
+    gc.collect()
+    assert run() is None and repr(view) == "<closed Explorer>"
+    with pytest.raises(RuntimeError, match="closed"):
+        _ = view.run

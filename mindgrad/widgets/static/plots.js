@@ -5,7 +5,7 @@ import { fill, html } from "./dom.js";
 
 const NARROW = 268; // three fit a 900 px column
 
-export default {
+export default () => ({
   render({ model, el }) {
     const root = html("div", { class: "mg mg-report mg-panel", "data-mindgrad": "plots" });
     const draw = () => {
@@ -21,4 +21,4 @@ export default {
     el.append(root);
     return () => model.off("change:_plots", draw);
   },
-};
+});
