@@ -87,7 +87,7 @@ class View(Pictured):
         super().close()
         self._runs, self._bodies, self._recording, self._sweeps = [], [], None, {}
         self._opening = self._spare = ""
-        vars(self).pop("_answers", None)
+        self.__dict__.pop("_answers", None)
 
     def _show(self, runs: list[Run], recording: Recording | None, earlier: int = 0, spare: bool = True) -> None:
         """The first `earlier` runs are from before this recording."""
