@@ -11,11 +11,11 @@ from mindgrad._runs.snapshot import Slot, Snapshot
 from mindgrad._runs.values import nbytes
 from mindgrad._runs.wording import brief, byte_size, printable
 
-_HEAD, _TAIL = 24, 12
 _Item = TypeVar("_Item")
 
 
-def listing(snapshot: Snapshot) -> str:
+def listing(snapshot: Snapshot, rows: int) -> str:
+    """A table with many more than `rows` rows leaves out its middle."""
     forward, formulas = snapshot.forward, Formulas(snapshot)
 
     def forward_row(id_: int) -> list[str]:
@@ -41,20 +41,20 @@ def listing(snapshot: Snapshot) -> str:
     lines = [snapshot.reason, *([snapshot.error[1]] if snapshot.error else [])]
     lines += [f"! {finding.kind}: {finding.message}" for finding in diagnose(snapshot)]
     shown = [id_ for id_, op in enumerate(forward.ops) if op != "constant"]
-    lines += _table(["Forward", "", "shape", "value", "gradient", "line"], shown, forward_row)
-    lines += _table(["Backward", ""], list(snapshot.rules), rule_row)
-    lines += _table(["Slots", "", "value", "bytes"], snapshot.slots, slot_row)
+    lines += _table(["Forward", "", "shape", "value", "gradient", "line"], shown, forward_row, rows)
+    lines += _table(["Backward", ""], list(snapshot.rules), rule_row, rows)
+    lines += _table(["Slots", "", "value", "bytes"], snapshot.slots, slot_row, rows)
     return "\n".join(map(printable, lines))
 
 
-def _table(header: list[str], items: Sequence[_Item], row_of: Callable[[_Item], list[str]]) -> list[str]:
+def _table(header: list[str], items: Sequence[_Item], row_of: Callable[[_Item], list[str]], most: int) -> list[str]:
     if not items:
         return []
-    left_out = len(items) - _HEAD - _TAIL
-    shown = [*items[:_HEAD], *items[-_TAIL:]] if left_out > 1 else items
+    head, left_out = most * 2 // 3, len(items) - most
+    shown = [*items[:head], *items[head + left_out :]] if left_out > 1 else items
     rows = [header, *(["  " + first, *rest] for first, *rest in map(row_of, shown))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if left_out > 1:
-        lines.insert(1 + _HEAD, f"  … {left_out:,} more")
+        lines.insert(1 + head, f"  … {left_out:,} more")
     return ["", *lines]

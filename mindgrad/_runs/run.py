@@ -216,8 +216,11 @@ class Run:
             raise ValueError(f"{node!r} is a bprop node; pass a forward node, such as its origin, {node.origin}")
         return node.id
 
+    def _listing(self, rows: int) -> str:
+        return f"Run {self.number}: {self.status}. {listing(self._snapshot, rows)}"
+
     def __str__(self) -> str:
-        return f"Run {self.number}: {self.status}. {listing(self._snapshot)}"
+        return self._listing(rows=36)
 
     def __repr__(self) -> str:
         ops, slots = count(len(self.forward.op_ids), "op"), count(len(self._snapshot.slots), "slot")

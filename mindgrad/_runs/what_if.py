@@ -55,10 +55,11 @@ def apply_rule(snapshot: Snapshot, id_: int, upstream: Mapping[Edge, Held], chan
         given[holder] = grad if _same(given.get(holder, grad), grad) else _unknown(grad)
     bprop = snapshot.bprop
     for op in _ops_of_rule(snapshot, id_):
-        node = bprop[op]
-        if any(edge in given or edge in changed for edge in node.edges):
-            inputs = [given.get(edge, changed.get(edge, bprop.held(edge))) for edge in node.edges]
-            changed.update(((op, port), held) for port, held in enumerate(_run(node, inputs)))
+        edges = bprop.inputs[op - bprop.first]
+        if not (given.keys().isdisjoint(edges) and changed.keys().isdisjoint(edges)):
+            inputs = [given.get(edge, changed.get(edge, bprop.held(edge))) for edge in edges]
+            for port, held in enumerate(_run(Node(bprop, op), inputs)):
+                changed[op, port] = held
     shares = snapshot.rules.get(id_, [])
     return [given.get(share.value, changed.get(share.value, snapshot.given(share))) for share in shares]
 
@@ -116,9 +117,9 @@ def _replay_forward(graph: Graph, changes: Mapping[Edge, Any]) -> dict[Edge, Hel
     targets = {id_ for id_, _ in changes}
     for id_ in range(min(targets, default=len(graph)), len(graph)):
         edges = graph.inputs[id_]
-        if any(edge in values for edge in edges):
-            outputs = _run(graph[id_], [values.get(edge, graph.held(edge)) for edge in edges])
-            values.update(((id_, port), held) for port, held in enumerate(outputs))
+        if not values.keys().isdisjoint(edges):
+            for port, held in enumerate(_run(Node(graph, id_), [values.get(edge, graph.held(edge)) for edge in edges])):
+                values[id_, port] = held
         if id_ in targets:
             for edge in (edge for edge in changes if edge[0] == id_):
                 values[edge] = _changed(values.get(edge, graph.held(edge)), changes[edge])
@@ -129,7 +130,7 @@ def _replay_backward(
     snapshot: Snapshot, changed: dict[Edge, Held], changes: Mapping[Edge, Any]
 ) -> tuple[dict[Edge, Held], dict[Contribution, Held]]:
     """Rule by rule, not op by op: `add` hands one bprop value to both inputs, and a change must reach only one."""
-    forward = snapshot.forward
+    forward, bprop = snapshot.forward, snapshot.bprop
     totals: dict[Edge, Held] = {}
     altered: dict[Contribution, Held] = {}
     for id_ in reversed(snapshot.taped):
@@ -140,7 +141,7 @@ def _replay_backward(
             if edge in changes:
                 totals[edge] = _changed(totals.get(edge, forward.grads[edge]), changes[edge])
         upstream = {edge: totals.get(edge, forward.grads[edge]) for edge in edges}
-        inputs = (edge for op in _ops_of_rule(snapshot, id_) for edge in snapshot.bprop[op].edges)
+        inputs = (edge for op in _ops_of_rule(snapshot, id_) for edge in bprop.inputs[op - bprop.first])
         if any(edge in totals for edge in edges) or any(edge in changed for edge in inputs):
             altered.update(zip(snapshot.rules.get(id_, []), apply_rule(snapshot, id_, upstream, changed), strict=True))
     return totals, altered
@@ -229,8 +230,10 @@ def _frozen(value: Any) -> Array:
 
 
 def _same(a: Held, b: Held) -> bool:
+    if a is b:
+        return True
     first, second = whole(a), whole(b)
-    return a is b or (first is not None and second is not None and np.array_equal(first, second, equal_nan=True))
+    return first is not None and second is not None and np.array_equal(first, second, equal_nan=True)
 
 
 def _unknown(held: Held) -> Summary:

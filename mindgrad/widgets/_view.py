@@ -229,7 +229,7 @@ class View(Pictured):
             return picture_of(self._answers, concealed=self.concealed)
 
     def _text(self) -> str:
-        return repr(self) if self.concealed else str(self.run)
+        return repr(self) if self.concealed else self.run._listing(rows=9)  # the first paint waits for this
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.run!r})" if self._runs else f"<closed {type(self).__name__}>"

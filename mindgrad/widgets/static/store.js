@@ -1,6 +1,7 @@
 // What is selected, and the answers that have arrived. Every view reads from here and redraws when it changes.
 
 export const ROOT_LEVEL = "0";
+const PATIENCE_MS = 150;
 
 /** The state that is a trait of the widget, by its name here. */
 export const TRAITS = {
@@ -41,6 +42,7 @@ export class Store {
     this.views = [];
     this.following = null; // "step" or "node": the view should move there once it is known where that is
     this.scheduled = false;
+    this.lateAnswer = null;
   }
 
   /** Starts a new revision. */
@@ -111,6 +113,14 @@ export class Store {
     const shared = Object.entries(changes).filter(([name]) => name in TRAITS);
     if (shared.length) this.kernel?.save(Object.fromEntries(shared.map(([name, value]) => [TRAITS[name], value])));
     this.redraw();
+  }
+
+  /** Asks for a what-if. Drawing now would hold its answer up by a frame, so that waits unless the answer is late. */
+  change(changes) {
+    this.state.changes = changes;
+    this.kernel?.save({ [TRAITS.changes]: changes });
+    clearTimeout(this.lateAnswer);
+    this.lateAnswer = setTimeout(() => this.redraw(), PATIENCE_MS);
   }
 
   select(id) {

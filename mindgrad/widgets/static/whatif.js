@@ -11,8 +11,7 @@ const SLIDER_STEPS = 400;
 export function whatIfPanel(store) {
   const subject = () => ({ node: store.focus.id, label: store.focus.name ?? store.focus.label });
   const isSame = (a, b) => ["node", "of", "action", "element"].every((key) => a[key] === b[key]);
-  const apply = (change) =>
-    store.set({ changes: [...store.state.changes.filter((one) => !isSame(one, change)), change] });
+  const apply = (change) => store.change([...store.state.changes.filter((one) => !isSame(one, change)), change]);
   let shape = [];
   const move = (amount) => {
     const { element } = store.state;
