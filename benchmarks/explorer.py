@@ -88,7 +88,7 @@ def seconds_to_paint(lab: Lab, code: str) -> tuple[float, float]:
             cell = lab.run(code, again=cell, wait=False)
             painted = lab.page.evaluate("() => window.painted")
             lab.wait()
-            times.append(painted - float(cell.locator(".jp-RenderedText").first.inner_text()))
+            times.append(painted - float(cell.locator(".jp-RenderedText", has_text=".").first.inner_text()))
     return statistics.median(fresh), statistics.median(again)
 
 

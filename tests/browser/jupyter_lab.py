@@ -72,7 +72,8 @@ class Lab:
         return explorer
 
     def printed(self, code):
-        return self.run(code).locator(".jp-OutputArea-output").inner_text().strip()
+        # JupyterLab fills a text output a frame after it has added it.
+        return self.run(code).locator(".jp-OutputArea-output", has_text=re.compile(r"\S")).inner_text().strip()
 
     def theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name.title()}")
