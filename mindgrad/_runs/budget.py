@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -62,14 +63,17 @@ def size_of(snapshot: Snapshot) -> int:
         return _estimate(forward) + _estimate(bprop)
     olds = (slot.old for slot in snapshot.slots if slot.old is not None)
     made = (bprop.outputs[id_ - bprop.first] for id_ in bprop.op_ids)
-    values = chain(*forward.outputs, *made, olds, snapshot.earlier.values())
+    return _kept_bytes(chain(*forward.outputs, *made, olds, snapshot.earlier.values()))
+
+
+def _kept_bytes(values: Iterable[Held]) -> int:
     return sum(nbytes(held) for held in values if not isinstance(held, Summary))
 
 
 def _estimate(graph: Graph) -> int:
     """Long graphs repeat themselves, so a sample tells their size."""
     stride = 17
-    return stride * sum(nbytes(held) for held in chain(*graph.outputs[::stride]) if not isinstance(held, Summary))
+    return stride * _kept_bytes(chain(*graph.outputs[::stride]))
 
 
 def shrunk(snapshot: Snapshot) -> Snapshot:

@@ -38,21 +38,25 @@ def snapshot_of_notes(notes: Sequence[Note], failure: tuple[Note, str] | None = 
     if failure:
         failed = ids[failure[0].id]
         forward.outputs[failed] = ()
-        snapshot.error, snapshot.reason = (failed, failure[1]), f"The run stopped at {snapshot.place(failed)}."
+        _stop_at(snapshot, failed, failure[1])
     else:
         snapshot.reason = with_fallbacks("Only the forward pass has run; backward() will complete this run", snapshot)
     return snapshot
 
 
-def snapshot_of_refusal(notes: Sequence[Note], refusal: Refusal) -> Snapshot:
+def snapshot_of_refusal(notes: Sequence[Note], refusal: Refusal, message: str) -> Snapshot:
     forward, ids = forward_graph(rows_of([*notes, *(note for note, _ in refusal.operands)]), set())
     failed = forward.add(refusal.op, tuple((ids[note.id], port) for note, port in refusal.operands), ())
     del forward.op_ids  # naming has cached them
     if refusal.source:
         forward.sources[failed] = refusal.source
-    snapshot = Snapshot(forward, [(ids[note.id], 0) for note in notes], "", error=(failed, refusal.message))
-    snapshot.reason = f"The run stopped at {snapshot.place(failed)}."
+    snapshot = Snapshot(forward, [(ids[note.id], 0) for note in notes], "")
+    _stop_at(snapshot, failed, message)
     return snapshot
+
+
+def _stop_at(snapshot: Snapshot, failed: int, message: str) -> None:
+    snapshot.error, snapshot.reason = (failed, message), f"The run stopped at {snapshot.place(failed)}."
 
 
 def snapshot_of_capture(capture: Capture, previous: Bprop | None) -> Snapshot:

@@ -17,6 +17,7 @@ from mindgrad._runs.capture import snapshot_of_capture, snapshot_of_notes, snaps
 from mindgrad._runs.reason import precedents
 from mindgrad._runs.refusals import refusal_of
 from mindgrad._runs.run import Run
+from mindgrad._runs.snapshot import Snapshot
 from mindgrad._runs.sources import site_at
 
 if TYPE_CHECKING:
@@ -135,15 +136,11 @@ class Recording:
 
         tips, failure = recorder.tips(), recorder.failure()
         number = latest.number + 1 if latest else 1
-        newest = max(latest.note_ids, default=-1) if latest and failure else -1
         # A failure that the code caught and got past is not the story of the block.
-        if failure and (failure[1] is error or failure[0].id > max([newest, *(tip.id for tip in tips)])):
-            message = f"{type(failure[1]).__name__}: {failure[1]}"
-            self._unfinished = Run("forward", number, partial(snapshot_of_notes, tips, (failure[0], message)))
-            self._unfinished._failed = True
+        if failure and (failure[1] is error or failure[0].id > _newest_note(latest, tips)):
+            self._unfinished = _failed_run(number, partial(snapshot_of_notes, tips, (failure[0], _worded(failure[1]))))
         elif error and (refusal := refusal_of(error)):
-            self._unfinished = Run("forward", number, partial(snapshot_of_refusal, tips, refusal))
-            self._unfinished._failed = True
+            self._unfinished = _failed_run(number, partial(snapshot_of_refusal, tips, refusal, _worded(error)))
         elif tips and latest is None:
             self._unfinished = forward_run(tips, number)
         else:
@@ -200,6 +197,20 @@ def _names_of_leaves(notes: list[Note]) -> dict[int, str]:
         if row[8] is not None and name:
             names[row[8]] = name
     return names
+
+
+def _newest_note(latest: Capture | None, tips: list[Note]) -> int:
+    return max([*(latest.note_ids if latest else ()), *(tip.id for tip in tips)], default=-1)
+
+
+def _worded(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _failed_run(number: int, read: Callable[[], Snapshot]) -> Run:
+    run = Run("forward", number, read)
+    run._failed = True
+    return run
 
 
 def forward_run(notes: list[Note], number: int = 1) -> Run:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from typing import NamedTuple
 
 from mindgrad import _core
@@ -15,25 +14,24 @@ class Refusal(NamedTuple):
     op: str
     operands: list[tuple[Note, int]]
     source: Source | None
-    message: str
 
 
 def refusal_of(error: BaseException) -> Refusal | None:
     """Read off the traceback: the user's last line, and the tensors of the innermost function that was given any."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    frames, offsets, entry = [], [], error.__traceback__
+    while entry:
+        frames.append(entry.tb_frame)
+        offsets.append(entry.tb_lasti)
+        entry = entry.tb_next
     users = [at for at, frame in enumerate(frames) if not frame.f_globals.get("__name__", "").startswith("mindgrad.")]
     op = str(error).partition(": ")[0]
     if not users or not op.isidentifier():
         return None
-    entry = error.__traceback__
-    for _ in range(users[-1]):
-        entry = entry and entry.tb_next
-    assert entry
     for frame in reversed(frames[users[-1] + 1 :]):
         given = [frame.f_locals.get(name) for name in frame.f_code.co_varnames[: frame.f_code.co_argcount]]
         items = [item for one in given for item in (one if isinstance(one, list | tuple) else [one])]
         tensors = [item for item in items if isinstance(item, Tensor)]
         if any(tensor.requires_grad for tensor in tensors):
-            source = site_at(entry.tb_frame.f_code, entry.tb_lasti).source
-            return Refusal(op, list(map(_core.note_of, tensors)), source, f"{type(error).__name__}: {error}")
+            source = site_at(frames[users[-1]].f_code, offsets[users[-1]]).source
+            return Refusal(op, list(map(_core.note_of, tensors)), source)
     return None
