@@ -90,13 +90,22 @@ py::list instructions_of(const Tape& tape) {
 struct OpenTrace : Trace {
   using Trace::Trace;
   bool entered = false;
+  State before;
 
   void enter() {
     if (state().trace) throw Error(Error::Runtime, "a trace is already under way on this thread");
+    before = state();
     state().trace = this, entered = true;
   }
+  // Traced code runs under a profile function. An interrupt in that can skip the call that ends a level or a mode.
   void leave() {
-    if (std::exchange(entered, false)) state().trace = nullptr;
+    if (!std::exchange(entered, false)) return;
+    State& now = state();
+    now.trace = nullptr;
+    now.levels = before.levels;
+    now.level = before.level;
+    now.grad_enabled = before.grad_enabled;
+    now.looking_away = before.looking_away;
   }
   ~OpenTrace() {
     if (state().trace == this) leave();

@@ -153,3 +153,22 @@ def test_exit_with_work_pending(tmp_path):
     """
     for _ in range(3):
         assert run_script(tmp_path, script) == "3.0"
+
+
+def test_an_interrupt_that_stops_a_traced_grad_call_from_ending(tmp_path):
+    """A trace watches calls with a profile function, which can be interrupted just before a `finally` clause's call."""
+    script = """
+        from mindgrad._autodiff.guards import Watch
+
+        def interrupted(self, frame, event, callee):
+            if event == "c_call" and callee.__name__ == "leave":
+                raise KeyboardInterrupt
+
+        Watch._on_event = interrupted
+        w = mg.Parameter(np.ones(2))
+        try:
+            mg.jit(lambda x: mg.grad(mg.sin)(x))(mg.tensor(1.0))
+        except KeyboardInterrupt:
+            print(mg.grad(lambda: w * w, None, w)().requires_grad)
+    """
+    assert run_script(tmp_path, script) == "False"
